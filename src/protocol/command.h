@@ -1,0 +1,80 @@
+/*
+ * command.h
+ *		The one table of commands and their fields.
+ */
+#ifndef SEMSG_COMMAND_H
+#define SEMSG_COMMAND_H
+
+#include "protocol/text.h"
+
+/* These numbers are stored in packs: add at the end only. */
+typedef enum SemsgCommandId
+{
+	SEMSG_ADD_REPLICA,
+	SEMSG_FILE_AVAILABLE,
+	SEMSG_FILE_NOT_AVAILABLE,
+	SEMSG_FILE_DELETED,
+	SEMSG_CHMOD,
+	SEMSG_CHOWN,
+	SEMSG_SET_ACL,
+	SEMSG_COMMAND_COUNT
+} SemsgCommandId;
+
+#define SEMSG_MAX_FIELDS 12
+
+typedef enum SemsgType
+{
+	SEMSG_NULL,
+	SEMSG_STRING,
+	SEMSG_INT32,
+	SEMSG_INT64
+} SemsgType;
+
+/* What a field means, which decides how it is checked and how people may spell it. */
+typedef enum SemsgFieldKind
+{
+	SEMSG_KIND_TEXT,
+	SEMSG_KIND_NAME,
+	SEMSG_KIND_MODE,
+	SEMSG_KIND_SIZE,
+	SEMSG_KIND_ACL,
+	SEMSG_KIND_CHOICE
+} SemsgFieldKind;
+
+/* The parts of a file's state.  Entries that write none in common can be applied in any order. */
+#define SEMSG_WRITES_MODE 0x01
+#define SEMSG_WRITES_ACL 0x02
+#define SEMSG_WRITES_USER 0x04
+#define SEMSG_WRITES_GROUP 0x08
+#define SEMSG_WRITES_AVAILABILITY 0x10
+#define SEMSG_WRITES_EXISTENCE 0x20
+#define SEMSG_WRITES_ALL 0x3f
+
+typedef struct SemsgFieldSpec
+{
+	const char *tag;    /* "Unixperm" */
+	const char *column; /* the tag in lower case */
+	SemsgType type;
+	SemsgFieldKind kind;
+	bool required;
+	const char *choices; /* the letters that a SEMSG_KIND_CHOICE may be */
+	unsigned writes;     /* what the field writes when it is present */
+} SemsgFieldSpec;
+
+typedef struct SemsgCommand
+{
+	const char *name; /* "Chmod" */
+	int field_count;
+	int file_field;                          /* the one that names the file: Filename or Sfn */
+	SemsgFieldSpec fields[SEMSG_MAX_FIELDS]; /* in the protocol's order */
+} SemsgCommand;
+
+extern const SemsgCommand semsg_commands[SEMSG_COMMAND_COUNT];
+
+/* Looks a name up exactly as the wire has it. */
+extern bool semsg_command_find(SemsgText name, SemsgCommandId *id);
+
+/* Looks a name up as people type it: in any case, with "_" or "-", with or without "File". */
+extern bool semsg_command_parse(SemsgText name, SemsgCommandId *id);
+
+#endif

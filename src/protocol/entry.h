@@ -1,0 +1,55 @@
+/*
+ * entry.h
+ *		One notification about one file.
+ */
+#ifndef SEMSG_ENTRY_H
+#define SEMSG_ENTRY_H
+
+#include "protocol/command.h"
+#include "protocol/error.h"
+
+typedef struct SemsgValue
+{
+	SemsgType type;
+	union
+	{
+		SemsgText text;
+		int64_t number;
+	};
+} SemsgValue;
+
+/*
+ * values[] follows the command's fields.  Strings are borrowed, and are UTF-8 or raw bytes, never
+ * hex.  A missing or empty value is SEMSG_NULL.
+ */
+typedef struct SemsgEntry
+{
+	SemsgCommandId command;
+	SemsgValue values[SEMSG_MAX_FIELDS];
+} SemsgEntry;
+
+static inline SemsgValue
+semsg_string_value(SemsgText text)
+{
+	return (SemsgValue){.type = text.length > 0 ? SEMSG_STRING : SEMSG_NULL, .text = text};
+}
+
+/* The name of the entry's file, as given. */
+static inline SemsgText
+semsg_entry_file(const SemsgEntry *entry)
+{
+	const SemsgValue *file = &entry->values[semsg_commands[entry->command].file_field];
+
+	return file->type == SEMSG_STRING ? file->text : (SemsgText){NULL, 0};
+}
+
+/*
+ * Checks required fields, lengths, NUL bytes, names, sizes and choices.  The error names the field
+ * by its column.  ACLs are left to semsg_acl_normalize, and modes are masked, not checked.
+ */
+extern bool semsg_entry_check(const SemsgEntry *entry, SemsgError *error);
+
+/* The SEMSG_WRITES_* bits of the fields that are present. */
+extern unsigned semsg_entry_writes(const SemsgEntry *entry);
+
+#endif

@@ -1,0 +1,48 @@
+/*
+ * message.h
+ *		A message as the signatures see it: a header and a body, each a map from tags to values.
+ */
+#ifndef SEMSG_MESSAGE_H
+#define SEMSG_MESSAGE_H
+
+#include "protocol/arena.h"
+#include "protocol/entry.h"
+
+typedef struct SemsgField
+{
+	SemsgText tag;
+	SemsgValue value; /* as carried: an empty string is a string, and hex is still hex */
+} SemsgField;
+
+typedef struct SemsgFieldMap
+{
+	SemsgField *fields;
+	size_t count;
+	size_t capacity;
+} SemsgFieldMap;
+
+/*
+ * All zeroes is an empty message.  Text is borrowed from what the message was made of, or lives in
+ * its arena.  Composing and decoding leave both maps sorted by tag, and setting keeps them so.
+ */
+typedef struct SemsgMessage
+{
+	SemsgFieldMap header;
+	SemsgFieldMap body;
+	SemsgArena arena;
+} SemsgMessage;
+
+extern void semsg_message_reset(SemsgMessage *message);
+extern void semsg_message_free(SemsgMessage *message);
+
+/* Sets a header to a copy of the string.  False if memory ran out. */
+extern bool semsg_message_set_header(SemsgMessage *message, const char *tag, SemsgText value);
+
+/* For decoders: append in any order, then sort, which refuses a repeated tag. */
+extern bool semsg_map_append(SemsgFieldMap *map, SemsgText tag, SemsgValue value);
+extern bool semsg_map_sort(SemsgFieldMap *map, SemsgError *error);
+
+/* NULL if the tag is missing or its value is null. */
+extern const SemsgValue *semsg_map_find(const SemsgFieldMap *map, const char *tag);
+
+#endif

@@ -1,0 +1,31 @@
+/*
+ * name.h
+ *		The normal form of file names, which trust, ordering and lookup share.
+ *
+ * A path loses its empty and "." components, and one with ".." is refused.  A URL becomes its
+ * lower-case host followed by such a path: "se.example.org/data/x".  The normal form of a normal
+ * form is itself.
+ */
+#ifndef SEMSG_NAME_H
+#define SEMSG_NAME_H
+
+#include "protocol/bounds.h"
+#include "protocol/error.h"
+#include "protocol/text.h"
+
+typedef struct SemsgNameSpace
+{
+	char data[SEMSG_MAX_NAME + 1];
+} SemsgNameSpace;
+
+/* *normal points into name if that is normal already, and into space otherwise. */
+extern bool semsg_name_normalize(SemsgText name, SemsgNameSpace *space, SemsgText *normal,
+								 SemsgError *error);
+
+/*
+ * Whether a prefix covers a name, by whole components.  Both are in normal form.  "/" covers every
+ * absolute path and no URL, and "*" covers everything.
+ */
+extern bool semsg_name_within(SemsgText name, SemsgText prefix);
+
+#endif

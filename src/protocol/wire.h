@@ -1,0 +1,16 @@
+/*
+ * wire.h
+ *		A message as it was received: one byte that names the format and its version, then the
+ *		broker's bytes.  Links deliver messages in this form, and they are stored in it.
+ */
+#ifndef SEMSG_WIRE_H
+#define SEMSG_WIRE_H
+
+#include "protocol/message.h"
+
+#define SEMSG_WIRE_AMQP 1
+
+/* Resets the message and fills it.  It may borrow from wire. */
+extern bool semsg_wire_decode(SemsgText wire, SemsgMessage *message, SemsgError *error);
+
+#endif

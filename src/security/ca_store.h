@@ -1,0 +1,66 @@
+/*
+ * ca_store.h
+ *		Checks certificate chains against a hashed CA directory, and against nothing else.
+ */
+#ifndef SEMSG_CA_STORE_H
+#define SEMSG_CA_STORE_H
+
+#include "protocol/error.h"
+#include "protocol/text.h"
+
+typedef enum SemsgCrlMode
+{
+	SEMSG_CRL_OFF,
+	SEMSG_CRL_IF_PRESENT,
+	SEMSG_CRL_REQUIRED
+} SemsgCrlMode;
+
+typedef enum SemsgVerdict
+{
+	SEMSG_VERIFIED,
+	SEMSG_MALFORMED,
+	SEMSG_BAD_SIGNATURE, /* wrong or missing */
+	SEMSG_UNTRUSTED,
+	SEMSG_CERTIFICATE_EXPIRED,
+	SEMSG_LOCAL_FAULT /* on this side, so no verdict on the message */
+} SemsgVerdict;
+
+/* Who a chain belongs to.  The DNs are in canonical form. */
+typedef struct SemsgSigner
+{
+	const char *subject; /* of the end-entity certificate, also behind a proxy */
+	const char *issuer;  /* of that certificate */
+	const char *root;    /* the CA at the top of the chain */
+	bool is_proxy;
+	int64_t not_before; /* seconds since 1970, within which the whole chain is in date */
+	int64_t not_after;
+	int64_t crl_next_update; /* of the first list in the chain to go stale, or 0 */
+	struct evp_pkey_st *key;
+} SemsgSigner;
+
+typedef struct SemsgCaStore SemsgCaStore;
+
+/* Fails only for lack of memory: the directory is read when it is needed, and when it changes. */
+extern SemsgCaStore *semsg_ca_store_create(const char *ca_dir, SemsgCrlMode crl_mode);
+extern void semsg_ca_store_free(SemsgCaStore *store);
+
+/*
+ * Verifies a chain in PEM.  *signer is set for SEMSG_VERIFIED, and for SEMSG_CERTIFICATE_EXPIRED,
+ * which means that nothing but its end date is wrong with it.  It lasts until the store is next
+ * used.  Results are cached.
+ */
+extern SemsgVerdict semsg_ca_store_verify(SemsgCaStore *store, SemsgText chain,
+										  const SemsgSigner **signer, SemsgError *error);
+
+typedef struct SemsgCaSurvey
+{
+	int ca_count;
+	int crl_count;
+	int64_t first_crl_next_update; /* seconds since 1970, or 0 without lists */
+	char first_crl_file[256];
+} SemsgCaSurvey;
+
+/* Reads the whole directory, for diagnosis.  Fails if it is unreadable or has no hashed CA. */
+extern bool semsg_ca_dir_survey(const char *ca_dir, SemsgCaSurvey *survey, SemsgError *error);
+
+#endif

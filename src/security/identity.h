@@ -1,0 +1,45 @@
+/*
+ * identity.h
+ *		The certificate and key that messages are signed with.
+ */
+#ifndef SEMSG_IDENTITY_H
+#define SEMSG_IDENTITY_H
+
+#include "protocol/envelope.h"
+
+typedef struct SemsgIdentity SemsgIdentity;
+
+/*
+ * Refuses a key that others can read or that does not match, and a certificate that is out of
+ * date.  key_password may be NULL; nothing ever prompts.  The two files may be the same.
+ */
+extern SemsgIdentity *semsg_identity_load(const char *cert_file, const char *key_file,
+										  const char *key_password, SemsgError *error);
+extern void semsg_identity_free(SemsgIdentity *identity);
+
+/*
+ * Loads the files again if they have changed, which is cheap enough to ask before each message.  On
+ * failure, as in the middle of a renewal, the identity stays as it was.
+ */
+extern bool semsg_identity_refresh(SemsgIdentity *identity, SemsgError *error);
+
+/* The end-entity subject in canonical form. */
+extern const char *semsg_identity_subject(const SemsgIdentity *identity);
+
+/* The chain in PEM, as messages carry it. */
+extern SemsgText semsg_identity_chain(const SemsgIdentity *identity);
+
+/* When the first certificate of the chain runs out, in seconds since 1970. */
+extern int64_t semsg_identity_expiry(const SemsgIdentity *identity);
+
+/*
+ * Composes a message from the pack and the envelope's stream, sequence, created and expires, and
+ * signs it.  Signature is added if it is asked for, safe, and possible with this key.  Fails once
+ * the certificate is out of date.  The message borrows from the pack, the envelope's text and the
+ * identity.
+ */
+extern bool semsg_identity_sign(SemsgIdentity *identity, const SemsgEnvelope *envelope,
+								SemsgText pack, bool spec_signature, SemsgMessage *message,
+								SemsgError *error);
+
+#endif
