@@ -1,0 +1,119 @@
+"""A private copy of PostgreSQL with this checkout installed in it.
+
+PostgreSQL finds its libraries and extensions relative to the real path of its programs. So a
+tree with copies of a few programs, and links to all the rest, is a whole installation, and the
+system's own is never written to.
+"""
+
+import fcntl
+import functools
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from .process import run
+from .scratch import new_folder
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+_COPIED_PROGRAMS = ("postgres", "initdb", "pg_ctl", "pg_config", "pg_upgrade")
+_NOT_SOURCES = ("build", "results", "__pycache__", "semsg--1.0.sql")
+_NOT_SOURCE_SUFFIXES = (".o", ".so", ".a", ".bc", ".d", ".diffs", ".out")
+
+
+def _sources(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        if path.name.startswith(".") or path.name in _NOT_SOURCES:
+            continue
+        if path.is_dir():
+            yield from _sources(path)
+        elif path.suffix not in _NOT_SOURCE_SUFFIXES or path.parent.name == "expected":
+            yield path
+
+
+def _mirror_checkout(build: Path) -> None:
+    """Link each source file into build. Unlike VPATH, this hides objects built in the checkout."""
+    for link in list(build.rglob("*")):
+        if link.is_symlink() and not link.exists():
+            link.unlink()
+            # make cannot see that a source is gone.
+            for product in ("semsg.so", "semsg--1.0.sql"):
+                (build / product).unlink(missing_ok=True)
+    for source in _sources(CHECKOUT):
+        link = build / source.relative_to(CHECKOUT)
+        if not link.exists():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(os.path.relpath(source, link.parent))
+
+
+def _link_missing(original: Path, copy: Path) -> None:
+    copy.mkdir(parents=True, exist_ok=True)
+    for path in original.iterdir():
+        if (copy / path.name).is_dir() and not (copy / path.name).is_symlink():
+            _link_missing(path, copy / path.name)
+        elif not os.path.lexists(copy / path.name) and "semsg" not in path.name:
+            (copy / path.name).symlink_to(path)
+
+
+class Installation:
+    """The PostgreSQL that pg_config names (default: $PG_CONFIG), relocated, with semsg."""
+
+    def __init__(self, pg_config: str | None = None, with_semsg: bool = True) -> None:
+        pg_config = pg_config or os.environ.get("PG_CONFIG", "pg_config")
+        lines = run([pg_config]).stdout.splitlines()
+        self._config = {key.strip(): value.strip() for key, _, value in
+                        (line.partition("=") for line in lines)}
+        self.major = int(self._config["VERSION"].split()[1].split(".")[0])
+        self._root = new_folder("install")
+        self.bindir = self._relocated("BINDIR")
+        self.sharedir = self._relocated("SHAREDIR")
+        self.pkglibdir = self._relocated("PKGLIBDIR")
+        origin = hashlib.sha256(f"{self._config['BINDIR']} {self._config['VERSION']}".encode())
+        self.build = CHECKOUT / "build" / f"pg{self.major}-{origin.hexdigest()[:8]}"
+
+        if with_semsg:
+            self._install_semsg()
+        self._fill_in_postgres()
+
+    def _relocated(self, key: str) -> Path:
+        return self._root / Path(self._config[key]).relative_to("/")
+
+    def make_command(self, *arguments: str) -> list[str]:
+        """The command that runs make for this PostgreSQL, in its own folder under build/."""
+        command = ["make", "--no-print-directory", "-C", str(self.build),
+                   f"PG_CONFIG={self._config['BINDIR']}/pg_config"]
+        # conda-forge's PGXS names the compiler of its build farm.
+        if not shutil.which(self._config["CC"].split()[0]):
+            command.append("CC=cc")
+        return [*command, *arguments]
+
+    def _install_semsg(self) -> None:
+        self.build.mkdir(parents=True, exist_ok=True)
+        with (self.build / ".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            _mirror_checkout(self.build)
+            run(self.make_command("-s", "-j2", "all"))
+            run(self.make_command("-s", "install", f"DESTDIR={self._root}"))
+
+    def _fill_in_postgres(self) -> None:
+        self.bindir.mkdir(parents=True, exist_ok=True)
+        for name in _COPIED_PROGRAMS:
+            shutil.copy(Path(self._config["BINDIR"], name), self.bindir)
+        for key in ("BINDIR", "PKGLIBDIR", "SHAREDIR", "LIBDIR"):
+            _link_missing(Path(self._config[key]), self._relocated(key))
+        # Whatever our umask is, the servers' account must get through.
+        for folder, _, _ in os.walk(self._root):
+            os.chmod(folder, 0o755)
+
+    def program(self, name: str) -> Path:
+        return self.bindir / name
+
+    @functools.cached_property
+    def empty_cluster(self) -> Path:
+        """A data directory fresh from initdb, for servers to copy."""
+        data = new_folder("initdb")
+        run([self.program("initdb"), "--no-sync", "--auth=trust", "--username=postgres",
+             "--encoding=UTF8", "--no-locale", "--data-checksums", data], as_server=True, cwd=data)
+        return data
