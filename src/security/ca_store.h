@@ -36,6 +36,7 @@ typedef struct SemsgSigner
 	int64_t not_after;
 	int64_t crl_next_update; /* of the first list in the chain to go stale, or 0 */
 	struct evp_pkey_st *key;
+	const char *sender_dn; /* the subject as X509_NAME_oneline writes it */
 } SemsgSigner;
 
 typedef struct SemsgCaStore SemsgCaStore;
@@ -46,11 +47,20 @@ extern void semsg_ca_store_free(SemsgCaStore *store);
 
 /*
  * Verifies a chain in PEM.  *signer is set for SEMSG_VERIFIED, and for SEMSG_CERTIFICATE_EXPIRED,
- * which means that nothing but its end date is wrong with it.  It lasts until the store is next
- * used.  Results are cached.
+ * which means that nothing but its end date is wrong with it.  It is also set for a
+ * SEMSG_LOCAL_FAULT that is only about a revocation list (missing, stale or unreadable) of a chain
+ * that is otherwise good, or at worst expired.  The caller can then refuse a sender that it would
+ * not trust anyway, instead of stalling.  In every other case it is NULL.  It lasts until the store
+ * is next used.
+ *
+ * Results are cached, but a change to the directory or to a file in it counts at the next call.
  */
 extern SemsgVerdict semsg_ca_store_verify(SemsgCaStore *store, SemsgText chain,
 										  const SemsgSigner **signer, SemsgError *error);
+
+/* The same, as of "now" in seconds since 1970. */
+extern SemsgVerdict semsg_ca_store_verify_at(SemsgCaStore *store, SemsgText chain, int64_t now,
+											 const SemsgSigner **signer, SemsgError *error);
 
 typedef struct SemsgCaSurvey
 {
@@ -58,6 +68,8 @@ typedef struct SemsgCaSurvey
 	int crl_count;
 	int64_t first_crl_next_update; /* seconds since 1970, or 0 without lists */
 	char first_crl_file[256];
+	int bad_file_count; /* hashed files that are unreadable or damaged */
+	SemsgError first_bad_file;
 } SemsgCaSurvey;
 
 /* Reads the whole directory, for diagnosis.  Fails if it is unreadable or has no hashed CA. */

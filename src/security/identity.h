@@ -19,7 +19,8 @@ extern void semsg_identity_free(SemsgIdentity *identity);
 
 /*
  * Loads the files again if they have changed, which is cheap enough to ask before each message.  On
- * failure, as in the middle of a renewal, the identity stays as it was.
+ * failure, as in the middle of a renewal, the identity stays as it was.  After
+ * success, text that was borrowed from the identity may be gone.
  */
 extern bool semsg_identity_refresh(SemsgIdentity *identity, SemsgError *error);
 

@@ -1,0 +1,20 @@
+/*
+ * chain.h
+ *		Builds a sender's chain up to a root in the CA directory, and checks all of it but its
+ *		dates and revocation.
+ */
+#ifndef SEMSG_CHAIN_H
+#define SEMSG_CHAIN_H
+
+#include "security/ca_dir.h"
+#include "security/ca_store.h"
+
+/*
+ * For SEMSG_VERIFIED, *chain runs from the signing certificate to the root, has an end-entity
+ * certificate below the root, and is the caller's to free.  "now" only chooses among renewals of a
+ * CA.
+ */
+extern SemsgVerdict semsg_chain_build(const SemsgCaDir *dir, SemsgText pem, int64_t now,
+									  SemsgCertificates **chain, SemsgError *error);
+
+#endif

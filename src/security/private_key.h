@@ -1,0 +1,45 @@
+/*
+ * private_key.h
+ *		Loads a private key and signs with it.
+ */
+#ifndef SEMSG_PRIVATE_KEY_H
+#define SEMSG_PRIVATE_KEY_H
+
+#include <openssl/evp.h>
+#include <openssl/rsa.h>
+
+#include "security/file.h"
+
+/* The longest signature in bytes, which is that of the largest RSA key. */
+#define SEMSG_MAX_SIGNATURE (OPENSSL_RSA_MAX_MODULUS_BITS / 8)
+
+#define SEMSG_STRONG_DIGEST "SHA256"
+#define SEMSG_SPEC_DIGEST "SHA1"
+
+/* Ed25519 hashes by itself, and so cannot make the specified signature. */
+static inline bool
+semsg_key_takes_digest(const EVP_PKEY *key)
+{
+	return !EVP_PKEY_is_a(key, "ED25519");
+}
+
+/* Refuses a file that others can read.  The password may be NULL; nothing ever prompts. */
+extern EVP_PKEY *semsg_private_key_load(const char *path, const char *password,
+										SemsgFileStamp *stamp, SemsgError *error);
+
+/*
+ * Sets up signing once, since that costs about as much as an EC signature.  The digest is NULL for
+ * a key that takes none.  Returns NULL if the key or the crypto policy cannot sign like this.
+ */
+extern EVP_MD_CTX *semsg_signing_prepare(EVP_PKEY *key, const char *digest, SemsgError *error);
+
+typedef struct SemsgHexSignature
+{
+	size_t length;
+	char digits[2 * SEMSG_MAX_SIGNATURE];
+} SemsgHexSignature;
+
+extern bool semsg_signing_sign(const EVP_MD_CTX *prepared, SemsgText bytes,
+							   SemsgHexSignature *signature, SemsgError *error);
+
+#endif
