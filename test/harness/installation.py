@@ -61,8 +61,7 @@ class Installation:
     """The PostgreSQL that pg_config names (default: $PG_CONFIG), relocated, with semsg."""
 
     def __init__(self, pg_config: str | None = None, with_semsg: bool = True) -> None:
-        pg_config = pg_config or os.environ.get("PG_CONFIG", "pg_config")
-        lines = run([pg_config]).stdout.splitlines()
+        lines = run([pg_config or os.environ.get("PG_CONFIG") or "pg_config"]).stdout.splitlines()
         self._config = {key.strip(): value.strip() for key, _, value in
                         (line.partition("=") for line in lines)}
         self.major = int(self._config["VERSION"].split()[1].split(".")[0])

@@ -57,7 +57,8 @@ class Postgres:
         self.log_file = self.folder / "server.log"
         self.host = str(self.folder)
         self.port = free_port()
-        self.settings = {**DEFAULT_SETTINGS, "fsync": "on" if fsync else "off", **(settings or {})}
+        self.settings: dict[str, str | int] = {
+            **DEFAULT_SETTINGS, "fsync": "on" if fsync else "off", **(settings or {})}
         self.admin = Database(self)
         self._daemon: Daemon | None = None
         self._connections: weakref.WeakSet[psycopg.Connection[Row]] = weakref.WeakSet()

@@ -3,9 +3,11 @@
 import pytest
 
 from harness.installation import Installation
+from harness.peer import Client, Peer
 from harness.pki import Authority, CaDirectory
 from harness.postgres import Postgres
 from harness.process import exit_on_signals
+from harness.proxy import Proxy
 from harness.rabbitmq import RabbitMQ
 from harness.scratch import unique_name
 from harness.site import Site
@@ -159,3 +161,23 @@ def make_site(request, server, make_database, ca, ca_dir):
         return site
 
     return make
+
+
+@pytest.fixture
+def peer(ca):
+    """A sender that is not semsg, with a certificate from the shared CA."""
+    return Peer(ca.issue("/DC=org/DC=example/CN=peer.example.org"))
+
+
+@pytest.fixture
+def client(broker):
+    """The test's own AMQP connection to the shared broker."""
+    with Client(broker.url) as connection:
+        yield connection
+
+
+@pytest.fixture
+def proxy(broker):
+    """A faulty way to the shared broker, whose URL is broker.url_at(proxy.port)."""
+    with Proxy(broker.port) as proxy:
+        yield proxy
