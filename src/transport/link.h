@@ -20,8 +20,8 @@ typedef struct SemsgLinkOptions
 	const char *client_id; /* names this link to the broker; stable across restarts */
 	int window;            /* most messages without an outcome or acknowledgement */
 	bool probe;            /* only attach: take no message and leave nothing behind */
-	int heartbeat_ms;
-	int timeout_ms;     /* to connect and attach, and for each outcome */
+	int heartbeat_ms; /* asked of the broker, at least 1000; twice that is its death; 0 for none */
+	int timeout_ms;   /* for each step of connecting and attaching, each outcome, and credit */
 	int max_backoff_ms; /* between attempts to connect */
 
 	/* For TLS.  The files are read at each connection, and no other CA is trusted. */

@@ -1,0 +1,551 @@
+/*
+ * amqp.c
+ *		The AMQP 1.0 dialect: one session with one link, on Proton's connection driver.
+ *
+ * Proton is given one vetted frame at a time, and only a frame that is due, because it has
+ * assertions on what a peer sends and makes an object for each endpoint that a peer opens.  Its
+ * timers are never run, since they cannot know when the link has stopped reading.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <proton/connection_driver.h>
+#include <proton/engine.h>
+
+#include "protocol/amqp_codec.h"
+#include "protocol/wire.h"
+#include "transport/amqp_sasl.h"
+
+#define AMQP_HEADER "AMQP\0\1\0\0"
+
+/* RabbitMQ counts in whole seconds, and sends no heartbeat if asked for more. */
+#define MIN_ASKED_HEARTBEAT_MS 1000
+#define MIN_SENT_HEARTBEAT_MS 50
+
+/* No broker over-delivers by this much; beyond it, the sums on credit could overflow. */
+#define MAX_OVERDRAFT 1000000
+
+typedef enum Stage
+{
+	AWAIT_SASL_HEADER,
+	AWAIT_MECHANISMS,
+	AWAIT_SASL_OUTCOME,
+	AWAIT_HEADER,
+	AWAIT_OPEN,
+	AWAIT_BEGIN,
+	AWAIT_ATTACH,
+	AWAIT_DETACH, /* the attach was refused, and the detach will say why */
+	ATTACHED
+} Stage;
+
+typedef struct Amqp
+{
+	SemsgLink *owner;
+	const SemsgLinkOptions *options;
+	SemsgSasl sasl;
+	SemsgBuffer sasl_output;
+	Stage stage;
+	bool ended;
+
+	pn_connection_driver_t driver;
+	pn_session_t *session;
+	pn_link_t *link;
+	SemsgBuffer encoded;
+} Amqp;
+
+static void
+fail(Amqp *amqp, const char *reason)
+{
+	amqp->ended = true;
+	semsg_link_on_failure(amqp->owner, reason, semsg_text(NULL));
+}
+
+/* The text lasts until the next message is encoded. */
+static SemsgText
+describe(Amqp *amqp, pn_condition_t *condition)
+{
+	SemsgText name = semsg_text(pn_condition_get_name(condition));
+	SemsgText description = semsg_text(pn_condition_get_description(condition));
+
+	semsg_buffer_reset(&amqp->encoded);
+	semsg_buffer_append(&amqp->encoded, name.data, name.length);
+	if (name.length > 0 && description.length > 0)
+		semsg_buffer_append(&amqp->encoded, ": ", 2);
+	semsg_buffer_append(&amqp->encoded, description.data, description.length);
+	return semsg_buffer_text(&amqp->encoded);
+}
+
+static void
+fail_with_condition(Amqp *amqp, const char *reason, pn_condition_t *condition)
+{
+	amqp->ended = true;
+	semsg_link_on_failure(amqp->owner, reason, describe(amqp, condition));
+}
+
+static pn_millis_t
+asked_heartbeat(const SemsgLinkOptions *options)
+{
+	if (options->heartbeat_ms <= 0)
+		return 0;
+	return options->heartbeat_ms < MIN_ASKED_HEARTBEAT_MS ? MIN_ASKED_HEARTBEAT_MS
+														  : (pn_millis_t) options->heartbeat_ms;
+}
+
+static bool
+open_link(Amqp *amqp, const char *name)
+{
+	const SemsgLinkOptions *options = amqp->options;
+	pn_terminus_t *terminus;
+
+	amqp->link =
+		options->receiver ? pn_receiver(amqp->session, name) : pn_sender(amqp->session, name);
+	if (!amqp->link)
+		return false;
+	terminus = options->receiver ? pn_link_source(amqp->link) : pn_link_target(amqp->link);
+	if (pn_terminus_set_address(terminus, options->address) != 0)
+		return false;
+
+	/* RabbitMQ declares such a queue, and unless told otherwise loses it when it restarts. */
+	if (strncmp(options->address, "/queue/", strlen("/queue/")) == 0)
+		pn_terminus_set_durability(terminus, PN_CONFIGURATION);
+	pn_link_set_snd_settle_mode(amqp->link, PN_SND_UNSETTLED);
+	pn_link_set_rcv_settle_mode(amqp->link, PN_RCV_FIRST);
+	pn_link_open(amqp->link);
+	return true;
+}
+
+/* Open, begin and attach go out together, once SASL is done. */
+static bool
+open_endpoints(Amqp *amqp, const SemsgUrl *url)
+{
+	pn_connection_t *connection = amqp->driver.connection;
+	pn_transport_t *transport = amqp->driver.transport;
+	char hostname[sizeof("vhost:") + sizeof(url->virtual_host)];
+	char *name;
+	bool opened;
+
+	/* Some brokers drop the older of two connections with one name. */
+	if (asprintf(&name, "%s%s", amqp->options->client_id, amqp->options->probe ? "-probe" : "") < 0)
+		return false;
+	(void) snprintf(hostname, sizeof(hostname), "%s%s", url->virtual_host[0] ? "vhost:" : "",
+					url->virtual_host[0] ? url->virtual_host : url->host);
+	pn_transport_set_max_frame(transport, SEMSG_AMQP_MAX_FRAME);
+	/* Proton asks for half of what it is given. */
+	pn_transport_set_idle_timeout(transport, 2 * asked_heartbeat(amqp->options));
+	pn_connection_set_container(connection, name);
+	pn_connection_set_hostname(connection, hostname);
+	pn_connection_open(connection);
+
+	amqp->session = pn_session(connection);
+	if (amqp->session)
+		pn_session_open(amqp->session);
+	opened = amqp->session && open_link(amqp, name);
+	free(name);
+	return opened;
+}
+
+static void
+amqp_free(void *state)
+{
+	Amqp *amqp = state;
+
+	pn_connection_driver_destroy(&amqp->driver);
+	semsg_buffer_free(&amqp->sasl_output);
+	semsg_buffer_free(&amqp->encoded);
+	free(amqp);
+}
+
+static void *
+amqp_open(SemsgLink *link, const SemsgUrl *url, const SemsgLinkOptions *options)
+{
+	Amqp *amqp = calloc(1, sizeof(*amqp));
+
+	if (!amqp)
+		return NULL;
+	amqp->owner = link;
+	amqp->options = options;
+	amqp->sasl = (SemsgSasl){link, url, options->cert_file != NULL};
+	semsg_buffer_append(&amqp->sasl_output, SEMSG_AMQP_SASL_HEADER, SEMSG_AMQP_HEADER_SIZE);
+	if (pn_connection_driver_init(&amqp->driver, NULL, NULL) == 0 && open_endpoints(amqp, url))
+		return amqp;
+	amqp_free(amqp);
+	return NULL;
+}
+
+static void
+on_attach(Amqp *amqp)
+{
+	pn_terminus_t *terminus = amqp->options->receiver ? pn_link_remote_source(amqp->link)
+													  : pn_link_remote_target(amqp->link);
+	int64_t allowed = pn_transport_get_remote_idle_timeout(amqp->driver.transport);
+	int64_t beat = allowed / 2 < MIN_SENT_HEARTBEAT_MS ? MIN_SENT_HEARTBEAT_MS : allowed / 2;
+
+	if (pn_terminus_get_type(terminus) == PN_UNSPECIFIED)
+	{
+		amqp->stage = AWAIT_DETACH;
+		return;
+	}
+	amqp->stage = ATTACHED;
+	semsg_link_on_up(amqp->owner, allowed > 0 ? beat : 0,
+					 2 * (int64_t) asked_heartbeat(amqp->options));
+}
+
+static void
+on_transfer(Amqp *amqp)
+{
+	pn_delivery_t *delivery = pn_link_current(amqp->link);
+	char piece[16384];
+	ssize_t count;
+
+	if (!delivery)
+		return;
+	if (pn_delivery_aborted(delivery))
+	{
+		/* The broker has settled it, so this sends nothing. */
+		semsg_link_on_withdrawal(amqp->owner);
+		pn_delivery_settle(delivery);
+		return;
+	}
+	while ((count = pn_link_recv(amqp->link, piece, sizeof(piece))) > 0)
+		semsg_link_on_piece(amqp->owner, (SemsgText){piece, (size_t) count});
+	if (pn_delivery_partial(delivery))
+		return;
+	pn_link_advance(amqp->link);
+	semsg_link_on_message(amqp->owner, delivery);
+}
+
+static void
+on_disposition(Amqp *amqp, pn_delivery_t *delivery)
+{
+	SemsgText quoted = {0};
+	const char *refusal = NULL;
+	uint64_t serial;
+
+	switch (pn_delivery_remote_state(delivery))
+	{
+		case PN_ACCEPTED:
+			break;
+		case PN_REJECTED:
+			refusal = "the broker rejected the message";
+			quoted = describe(amqp, pn_disposition_condition(pn_delivery_remote(delivery)));
+			break;
+		case PN_RELEASED:
+			refusal = "the broker released the message, as it does when no queue takes it";
+			break;
+		case PN_MODIFIED:
+			refusal = "the broker could not deliver the message";
+			break;
+		default:
+			if (!pn_delivery_settled(delivery))
+				return;
+			refusal = "the broker settled the message without accepting it";
+			break;
+	}
+	memcpy(&serial, pn_delivery_tag(delivery).start, sizeof(serial));
+	semsg_link_on_outcome(amqp->owner, serial, refusal, quoted);
+	pn_delivery_settle(delivery);
+}
+
+static void
+on_event(Amqp *amqp, pn_event_t *event)
+{
+	switch (pn_event_type(event))
+	{
+		case PN_CONNECTION_REMOTE_OPEN:
+			amqp->stage = AWAIT_BEGIN;
+			break;
+		case PN_SESSION_REMOTE_OPEN:
+			if (pn_event_session(event) == amqp->session)
+				amqp->stage = AWAIT_ATTACH;
+			else
+				fail(amqp, "the broker began a session that was not asked for");
+			break;
+		case PN_LINK_REMOTE_OPEN:
+			if (pn_event_link(event) == amqp->link)
+				on_attach(amqp);
+			else
+				fail(amqp, "the broker attached a link that was not asked for");
+			break;
+		case PN_DELIVERY:
+			if (amqp->options->receiver)
+				on_transfer(amqp);
+			else
+				on_disposition(amqp, pn_event_delivery(event));
+			break;
+		case PN_LINK_REMOTE_DETACH:
+		case PN_LINK_REMOTE_CLOSE:
+			fail_with_condition(amqp,
+								amqp->stage == ATTACHED ? "the broker closed the link"
+														: "the broker refused the address",
+								pn_link_remote_condition(amqp->link));
+			break;
+		case PN_SESSION_REMOTE_CLOSE:
+			fail_with_condition(amqp, "the broker ended the session",
+								pn_session_remote_condition(amqp->session));
+			break;
+		case PN_CONNECTION_REMOTE_CLOSE:
+			fail_with_condition(amqp, "the broker closed the connection",
+								pn_connection_remote_condition(amqp->driver.connection));
+			break;
+		case PN_TRANSPORT_ERROR:
+		case PN_TRANSPORT_TAIL_CLOSED:
+			fail_with_condition(amqp, "the broker broke the AMQP protocol",
+								pn_transport_condition(amqp->driver.transport));
+			break;
+		default:
+			break;
+	}
+}
+
+static void
+handle_events(Amqp *amqp)
+{
+	pn_event_t *event;
+
+	while (!amqp->ended && (event = pn_connection_driver_next_event(&amqp->driver)))
+		on_event(amqp, event);
+}
+
+static void
+feed_proton(Amqp *amqp, SemsgText bytes)
+{
+	while (bytes.length > 0 && !amqp->ended)
+	{
+		pn_rwbytes_t space = pn_connection_driver_read_buffer(&amqp->driver);
+		size_t count = space.size < bytes.length ? space.size : bytes.length;
+
+		if (count == 0)
+		{
+			fail(amqp, "out of memory");
+			return;
+		}
+		memcpy(space.start, bytes.data, count);
+		pn_connection_driver_read_done(&amqp->driver, count);
+		bytes = (SemsgText){bytes.data + count, bytes.length - count};
+		handle_events(amqp);
+	}
+	if (pn_link_credit(amqp->link) < -MAX_OVERDRAFT)
+		fail(amqp, "the broker broke the AMQP protocol: its credit is out of range");
+}
+
+static void
+on_header(Amqp *amqp, SemsgText header)
+{
+	const char *expected = amqp->stage == AWAIT_HEADER ? AMQP_HEADER : SEMSG_AMQP_SASL_HEADER;
+
+	if (memcmp(header.data, expected, header.length) == 0)
+	{
+		if (header.length < SEMSG_AMQP_HEADER_SIZE)
+			return;
+		if (amqp->stage == AWAIT_HEADER)
+			feed_proton(amqp, header);
+		amqp->stage++;
+	}
+	else if (header.data[0] == '\x15') /* a TLS alert, which is shorter than a header */
+		fail(amqp, "the broker expects TLS on this port: use amqps://");
+	else if (header.length < SEMSG_AMQP_HEADER_SIZE)
+		return;
+	else if (memcmp(header.data, "AMQP\0\0\x09\1", header.length) == 0)
+		fail(amqp, "the broker speaks AMQP 0-9-1, not 1.0: enable its plug-in rabbitmq_amqp1_0");
+	else if (memcmp(header.data, AMQP_HEADER, header.length) == 0)
+		fail(amqp, "the broker has SASL turned off on this port");
+	else
+		fail(amqp, "the server on this port does not speak AMQP 1.0");
+}
+
+static bool
+is_due(const Amqp *amqp, const SemsgAmqpFrame *frame)
+{
+	switch (frame->kind)
+	{
+		case SEMSG_AMQP_SASL_MECHANISMS:
+			return amqp->stage == AWAIT_MECHANISMS;
+		case SEMSG_AMQP_SASL_OUTCOME:
+			return amqp->stage == AWAIT_SASL_OUTCOME;
+		case SEMSG_AMQP_OPEN:
+			return amqp->stage == AWAIT_OPEN;
+		case SEMSG_AMQP_BEGIN:
+			return amqp->stage == AWAIT_BEGIN;
+		case SEMSG_AMQP_ATTACH:
+			return amqp->stage == AWAIT_ATTACH;
+		case SEMSG_AMQP_CLOSE:
+			return amqp->stage >= AWAIT_OPEN;
+		case SEMSG_AMQP_FLOW:
+		case SEMSG_AMQP_DETACH:
+		case SEMSG_AMQP_END:
+			return amqp->stage >= AWAIT_ATTACH;
+		case SEMSG_AMQP_DISPOSITION:
+			return amqp->stage == ATTACHED;
+		case SEMSG_AMQP_TRANSFER:
+			return amqp->stage == ATTACHED && amqp->options->receiver && !amqp->options->probe &&
+				   (frame->numbered || pn_link_current(amqp->link));
+		default:
+			return false;
+	}
+}
+
+static void
+on_frame(Amqp *amqp, const SemsgAmqpFrame *frame)
+{
+	if (frame->kind == SEMSG_AMQP_HEARTBEAT)
+		return;
+	if (!is_due(amqp, frame))
+		fail(amqp, "the broker broke the AMQP protocol: a frame came out of turn");
+	else if (amqp->stage >= AWAIT_OPEN)
+		feed_proton(amqp, frame->bytes);
+	else if (amqp->stage == AWAIT_MECHANISMS
+				 ? semsg_sasl_answer(&amqp->sasl, frame, &amqp->sasl_output)
+				 : semsg_sasl_succeeded(&amqp->sasl, frame))
+		amqp->stage++;
+	else
+		amqp->ended = true;
+}
+
+/* Takes one header or frame, and returns its size, or 0 if it is not all there. */
+static size_t
+consume_one(Amqp *amqp, SemsgText input)
+{
+	SemsgAmqpFrame frame;
+
+	if (amqp->stage == AWAIT_SASL_HEADER || amqp->stage == AWAIT_HEADER)
+	{
+		bool whole = input.length >= SEMSG_AMQP_HEADER_SIZE;
+
+		on_header(amqp, (SemsgText){input.data, whole ? SEMSG_AMQP_HEADER_SIZE : input.length});
+		return whole ? SEMSG_AMQP_HEADER_SIZE : 0;
+	}
+	if (!semsg_amqp_frame_read(input, &frame))
+		fail(amqp, "the broker broke the AMQP protocol: a frame is malformed or too large");
+	else if (frame.bytes.length > 0)
+		on_frame(amqp, &frame);
+	return frame.bytes.length;
+}
+
+static size_t
+amqp_consume(void *state, SemsgText input)
+{
+	Amqp *amqp = state;
+	size_t used = 0;
+	size_t count = 1;
+
+	while (used < input.length && count > 0 && !amqp->ended)
+	{
+		count = consume_one(amqp, (SemsgText){input.data + used, input.length - used});
+		used += count;
+	}
+	return used;
+}
+
+static bool
+amqp_produce(void *state, int room, SemsgBuffer *output)
+{
+	Amqp *amqp = state;
+	pn_bytes_t bytes;
+
+	semsg_buffer_append(output, amqp->sasl_output.data, amqp->sasl_output.length);
+	output->failed |= amqp->sasl_output.failed;
+	semsg_buffer_reset(&amqp->sasl_output);
+	if (amqp->stage < AWAIT_HEADER)
+		return true;
+
+	/*
+	 * RabbitMQ 3 over-delivers if credit is topped up before it has run out.  The pipeline stays
+	 * full all the same, since credit runs out as messages arrive, not as they are acknowledged.
+	 */
+	if (amqp->stage == ATTACHED && amqp->options->receiver && room > 0 && !amqp->ended &&
+		pn_link_credit(amqp->link) <= 0)
+		pn_link_flow(amqp->link,
+					 (room < MAX_OVERDRAFT ? room : MAX_OVERDRAFT) - pn_link_credit(amqp->link));
+
+	handle_events(amqp);
+	while ((bytes = pn_connection_driver_write_buffer(&amqp->driver)).size > 0)
+	{
+		semsg_buffer_append(output, bytes.start, bytes.size);
+		pn_connection_driver_write_done(&amqp->driver, bytes.size);
+	}
+	handle_events(amqp);
+	return pn_link_queued(amqp->link) == 0;
+}
+
+static const char *
+amqp_awaited(const void *state)
+{
+	static const char *const steps[] = {
+		[AWAIT_SASL_HEADER] = "the AMQP greeting",
+		[AWAIT_MECHANISMS] = "the list of SASL mechanisms",
+		[AWAIT_SASL_OUTCOME] = "the outcome of authentication",
+		[AWAIT_HEADER] = "the AMQP greeting after authentication",
+		[AWAIT_OPEN] = "the opening of the virtual host",
+		[AWAIT_BEGIN] = "the start of the session",
+		[AWAIT_ATTACH] = "the attachment to the address",
+		[AWAIT_DETACH] = "the reason why the address was refused",
+		[ATTACHED] = "traffic",
+	};
+
+	return steps[((const Amqp *) state)->stage];
+}
+
+static bool
+amqp_has_credit(const void *state)
+{
+	return pn_link_credit(((const Amqp *) state)->link) > 0;
+}
+
+static bool
+amqp_send(void *state, const SemsgMessage *message, uint64_t serial, SemsgError *error)
+{
+	Amqp *amqp = state;
+	uint64_t limit = pn_link_remote_max_message_size(amqp->link);
+	char refusal[128];
+
+	semsg_buffer_reset(&amqp->encoded);
+	semsg_amqp_encode(message, &amqp->encoded);
+	if (amqp->encoded.failed)
+		return semsg_fail_out_of_memory(error);
+
+	/* Sending it would cost the connection, at every attempt. */
+	if (limit > 0 && amqp->encoded.length > limit)
+	{
+		(void) snprintf(refusal, sizeof(refusal), "the broker takes no message above %llu bytes",
+						(unsigned long long) limit);
+		semsg_link_on_outcome(amqp->owner, serial, refusal, semsg_text(NULL));
+		return true;
+	}
+	if (!pn_delivery(amqp->link, pn_dtag((const char *) &serial, sizeof(serial))))
+		return semsg_fail_out_of_memory(error);
+	pn_link_send(amqp->link, amqp->encoded.data, amqp->encoded.length);
+	pn_link_advance(amqp->link);
+	return true;
+}
+
+static void
+amqp_acknowledge(void *state, void *handle)
+{
+	(void) state;
+	pn_delivery_update(handle, PN_ACCEPTED);
+	pn_delivery_settle(handle);
+}
+
+/* Closing the link as well would cancel a durable subscription. */
+static void
+amqp_goodbye(void *state)
+{
+	Amqp *amqp = state;
+
+	amqp->ended = true;
+	pn_connection_close(amqp->driver.connection);
+}
+
+const SemsgDialect semsg_amqp_dialect = {
+	.wire_format = SEMSG_WIRE_AMQP,
+	.heartbeat = {"\0\0\0\x08\2\0\0\0", SEMSG_AMQP_HEADER_SIZE},
+	.open = amqp_open,
+	.free = amqp_free,
+	.consume = amqp_consume,
+	.produce = amqp_produce,
+	.awaited = amqp_awaited,
+	.has_credit = amqp_has_credit,
+	.send = amqp_send,
+	.acknowledge = amqp_acknowledge,
+	.goodbye = amqp_goodbye,
+};
