@@ -33,4 +33,13 @@ semsg_buffer_text(const SemsgBuffer *buffer)
 	return (SemsgText){buffer->data, buffer->length};
 }
 
+/* For writers that have reserved their room: copies the text to "at" and returns its end. */
+static inline char *
+semsg_put_text(char *at, SemsgText text)
+{
+	if (text.length > 0)
+		memcpy(at, text.data, text.length);
+	return at + text.length;
+}
+
 #endif

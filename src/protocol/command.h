@@ -59,6 +59,7 @@ typedef struct SemsgFieldSpec
 	bool required;
 	const char *choices; /* the letters that a SEMSG_KIND_CHOICE may be */
 	unsigned writes;     /* what the field writes when it is present */
+	size_t tag_length;
 } SemsgFieldSpec;
 
 typedef struct SemsgCommand

@@ -5,6 +5,7 @@
 #ifndef SEMSG_ENTRY_H
 #define SEMSG_ENTRY_H
 
+#include "protocol/bounds.h"
 #include "protocol/command.h"
 #include "protocol/error.h"
 
@@ -32,6 +33,19 @@ static inline SemsgValue
 semsg_string_value(SemsgText text)
 {
 	return (SemsgValue){.type = text.length > 0 ? SEMSG_STRING : SEMSG_NULL, .text = text};
+}
+
+static inline bool
+semsg_value_is_integer(const SemsgValue *value)
+{
+	return value->type == SEMSG_INT32 || value->type == SEMSG_INT64;
+}
+
+/* The most bytes that a string field may hold. */
+static inline size_t
+semsg_field_limit(const SemsgFieldSpec *field)
+{
+	return field->kind == SEMSG_KIND_NAME ? SEMSG_MAX_NAME : SEMSG_MAX_STRING;
 }
 
 /* The name of the entry's file, as given. */

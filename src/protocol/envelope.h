@@ -40,7 +40,7 @@ extern bool semsg_message_compose(SemsgMessage *message, const SemsgEnvelope *en
  * Reads the header and the certificate of a decoded message, and turns the integers among them
  * into their proper type, whatever width or decimal text they came in.  Fails if the message is
  * malformed, which one without signatures or a certificate is not.  Without Signature2 the headers
- * that Signature does not cover are left out.
+ * that Signature does not cover are left out, except for Via, which is never signed.
  */
 extern bool semsg_message_read_envelope(SemsgMessage *message, SemsgEnvelope *envelope,
 										SemsgError *error);

@@ -45,4 +45,13 @@ extern bool semsg_map_sort(SemsgFieldMap *map, SemsgError *error);
 /* NULL if the tag is missing or its value is null. */
 extern const SemsgValue *semsg_map_find(const SemsgFieldMap *map, const char *tag);
 
+/* The field itself, even if its value is null. */
+extern SemsgField *semsg_map_field(const SemsgFieldMap *map, SemsgText tag);
+
+/*
+ * Turns an integer of either width, or decimal text, into "type".  False, with the value unchanged,
+ * if it is neither or does not fit.
+ */
+extern bool semsg_value_to_integer(SemsgValue *value, SemsgType type);
+
 #endif

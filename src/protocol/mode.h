@@ -9,7 +9,7 @@
 #include "protocol/text.h"
 
 #define SEMSG_MODE_MASK 07777
-#define SEMSG_MODE_TEXT_SIZE 10
+#define SEMSG_MODE_TEXT_SIZE 11
 
 /* Reads "644", "0644", "rw-r--r--" or "-rwsr-xr-t", with or without blanks around it. */
 extern bool semsg_mode_parse(SemsgText text, int32_t *mode, SemsgError *error);

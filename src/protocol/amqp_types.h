@@ -1,0 +1,52 @@
+/*
+ * amqp_types.h
+ *		The numbers that AMQP 1.0 gives to its types (part 1.6) and message sections (part 3.2).
+ */
+#ifndef SEMSG_AMQP_TYPES_H
+#define SEMSG_AMQP_TYPES_H
+
+enum
+{
+	AMQP_DESCRIBED = 0x00,
+	AMQP_NULL = 0x40,
+	AMQP_TRUE = 0x41,
+	AMQP_UINT0 = 0x43,
+	AMQP_ULONG0 = 0x44,
+	AMQP_LIST0 = 0x45,
+	AMQP_UBYTE = 0x50,
+	AMQP_BYTE = 0x51,
+	AMQP_SMALL_UINT = 0x52,
+	AMQP_SMALL_ULONG = 0x53,
+	AMQP_SMALL_INT = 0x54,
+	AMQP_SMALL_LONG = 0x55,
+	AMQP_USHORT = 0x60,
+	AMQP_SHORT = 0x61,
+	AMQP_UINT = 0x70,
+	AMQP_INT = 0x71,
+	AMQP_ULONG = 0x80,
+	AMQP_LONG = 0x81,
+	AMQP_STRING8 = 0xa1,
+	AMQP_SYMBOL8 = 0xa3,
+	AMQP_STRING32 = 0xb1,
+	AMQP_SYMBOL32 = 0xb3,
+	AMQP_LIST8 = 0xc0,
+	AMQP_MAP8 = 0xc1,
+	AMQP_LIST32 = 0xd0,
+	AMQP_MAP32 = 0xd1
+};
+
+/* In the order in which they must come. */
+enum
+{
+	AMQP_HEADER = 0x70,
+	AMQP_DELIVERY_ANNOTATIONS,
+	AMQP_MESSAGE_ANNOTATIONS,
+	AMQP_PROPERTIES,
+	AMQP_APPLICATION_PROPERTIES,
+	AMQP_DATA,
+	AMQP_SEQUENCE,
+	AMQP_VALUE,
+	AMQP_FOOTER
+};
+
+#endif

@@ -1,0 +1,141 @@
+/*
+ * command.c
+ *		The one table of commands and their fields.
+ */
+#include "protocol/command.h"
+
+#define FIELD(tag, column, type, kind, required, choices, writes)                                  \
+	{                                                                                              \
+		tag, column, type, kind, required, choices, writes, sizeof(tag) - 1                        \
+	}
+#define NAME(tag, column, writes)                                                                  \
+	FIELD(tag, column, SEMSG_STRING, SEMSG_KIND_NAME, true, NULL, writes)
+#define TEXT(tag, column, writes)                                                                  \
+	FIELD(tag, column, SEMSG_STRING, SEMSG_KIND_TEXT, false, NULL, writes)
+#define CHOICE(tag, column, letters)                                                               \
+	FIELD(tag, column, SEMSG_STRING, SEMSG_KIND_CHOICE, false, letters, 0)
+#define FILENAME(writes) NAME("Filename", "filename", writes)
+
+const SemsgCommand semsg_commands[SEMSG_COMMAND_COUNT] = {
+	[SEMSG_ADD_REPLICA] =
+		{
+			.name = "AddReplica",
+			.field_count = 12,
+			.file_field = 7,
+			.fields =
+				{
+					NAME("Lfn", "lfn", 0),
+					TEXT("Guid", "guid", 0),
+					FIELD("Mode", "mode", SEMSG_INT32, SEMSG_KIND_MODE, false, NULL, 0),
+					FIELD("Size", "size", SEMSG_INT64, SEMSG_KIND_SIZE, true, NULL, 0),
+					TEXT("Csumtype", "csumtype", 0),
+					TEXT("Csumvalue", "csumvalue", 0),
+					TEXT("Server", "server", 0),
+					NAME("Sfn", "sfn", SEMSG_WRITES_ALL),
+					CHOICE("Status", "status", "-PD"),
+					CHOICE("F_type", "f_type", "VDP"),
+					TEXT("Poolname", "poolname", 0),
+					TEXT("Fs", "fs", 0),
+				},
+		},
+	[SEMSG_FILE_AVAILABLE] =
+		{
+			.name = "FileAvailable",
+			.field_count = 1,
+			.fields = {FILENAME(SEMSG_WRITES_AVAILABILITY)},
+		},
+	[SEMSG_FILE_NOT_AVAILABLE] =
+		{
+			.name = "FileNotAvailable",
+			.field_count = 1,
+			.fields = {FILENAME(SEMSG_WRITES_AVAILABILITY)},
+		},
+	[SEMSG_FILE_DELETED] =
+		{
+			.name = "FileDeleted",
+			.field_count = 1,
+			.fields = {FILENAME(SEMSG_WRITES_ALL)},
+		},
+	[SEMSG_CHMOD] =
+		{
+			.name = "Chmod",
+			.field_count = 2,
+			.fields =
+				{
+					FILENAME(0),
+					FIELD("Unixperm", "unixperm", SEMSG_INT32, SEMSG_KIND_MODE, true, NULL,
+						  SEMSG_WRITES_MODE),
+				},
+		},
+	[SEMSG_CHOWN] =
+		{
+			.name = "Chown",
+			.field_count = 3,
+			.fields =
+				{
+					FILENAME(0),
+					TEXT("Username", "username", SEMSG_WRITES_USER),
+					TEXT("Groupname", "groupname", SEMSG_WRITES_GROUP),
+				},
+		},
+	[SEMSG_SET_ACL] =
+		{
+			.name = "SetACL",
+			.field_count = 2,
+			.fields =
+				{
+					FILENAME(0),
+					FIELD("ACLEntries", "aclentries", SEMSG_STRING, SEMSG_KIND_ACL, true, NULL,
+						  SEMSG_WRITES_MODE | SEMSG_WRITES_ACL),
+				},
+		},
+};
+
+bool
+semsg_command_find(SemsgText name, SemsgCommandId *id)
+{
+	for (int i = 0; i < SEMSG_COMMAND_COUNT; i++)
+	{
+		if (semsg_text_equal(name, semsg_text(semsg_commands[i].name)))
+		{
+			*id = (SemsgCommandId) i;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool
+is_spelling_of(SemsgText typed, const char *name)
+{
+	for (size_t i = 0; i < typed.length; i++)
+	{
+		char c = typed.data[i];
+
+		if (c == '_' || c == '-' || semsg_is_space(c))
+			continue;
+		if (*name == '\0' || semsg_to_lower(c) != semsg_to_lower(*name))
+			return false;
+		name++;
+	}
+	return *name == '\0';
+}
+
+bool
+semsg_command_parse(SemsgText name, SemsgCommandId *id)
+{
+	const SemsgText optional = SEMSG_LITERAL("File");
+
+	for (int i = 0; i < SEMSG_COMMAND_COUNT; i++)
+	{
+		const char *full = semsg_commands[i].name;
+
+		if (is_spelling_of(name, full) || (semsg_text_starts_with(semsg_text(full), optional) &&
+										   is_spelling_of(name, full + optional.length)))
+		{
+			*id = (SemsgCommandId) i;
+			return true;
+		}
+	}
+	return false;
+}

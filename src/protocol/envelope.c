@@ -1,0 +1,166 @@
+/*
+ * envelope.c
+ *		Reading what a message says besides its entries.
+ */
+#include "protocol/envelope.h"
+
+#include <inttypes.h>
+
+#include "protocol/tag.h"
+
+/* NULL if the value is missing, null or empty, which all mean the same. */
+static SemsgValue *
+find_value(const SemsgFieldMap *map, const char *tag)
+{
+	SemsgField *field = semsg_map_field(map, semsg_text(tag));
+
+	if (field == NULL || field->value.type == SEMSG_NULL ||
+		(field->value.type == SEMSG_STRING && field->value.text.length == 0))
+		return NULL;
+	return &field->value;
+}
+
+static bool
+read_string(const SemsgFieldMap *map, const char *tag, SemsgText *text, SemsgError *error)
+{
+	const SemsgValue *value = find_value(map, tag);
+
+	if (value == NULL)
+		return true;
+	if (value->type != SEMSG_STRING)
+		return semsg_fail(error, "%s is not a string", tag);
+	*text = value->text;
+	return true;
+}
+
+static bool
+read_integer(SemsgFieldMap *header, const char *tag, SemsgType type, int64_t least, int64_t most,
+			 int64_t *number, SemsgError *error)
+{
+	SemsgValue *value = find_value(header, tag);
+
+	if (value == NULL)
+		return true;
+	if (!semsg_value_to_integer(value, type) || value->number < least || value->number > most)
+		return semsg_fail(error, "%s is not an integer from %" PRId64 " to %" PRId64, tag, least,
+						  most);
+	*number = value->number;
+	return true;
+}
+
+/* This covers the strings that nothing else looks at, too. */
+static bool
+check_lengths(const SemsgFieldMap *map, SemsgError *error)
+{
+	const SemsgText suffix = SEMSG_LITERAL(SEMSG_TAG_HEX_SUFFIX);
+
+	for (size_t i = 0; i < map->count; i++)
+	{
+		const SemsgField *field = &map->fields[i];
+
+		if (field->value.type != SEMSG_STRING || field->value.text.length <= SEMSG_MAX_STRING)
+			continue;
+		if (field->value.text.length > 2 * (size_t) SEMSG_MAX_STRING || field->tag.length == 0 ||
+			memmem(field->tag.data, field->tag.length, suffix.data, suffix.length) == NULL)
+			return semsg_fail(error, "%s is longer than %d bytes", SEMSG_EXCERPT(field->tag),
+							  SEMSG_MAX_STRING);
+	}
+	return true;
+}
+
+static bool
+check_version(const SemsgFieldMap *header, SemsgError *error)
+{
+	const SemsgValue *major = find_value(header, "Proto_Major");
+	char space[SEMSG_INTEGER_SIZE];
+
+	if (major == NULL)
+		return true;
+
+	/* A copy, because the field is a string and is signed as it was carried. */
+	SemsgValue number = *major;
+
+	if (semsg_value_to_integer(&number, SEMSG_INT32) && number.number == 1)
+		return true;
+
+	SemsgText given =
+		major->type == SEMSG_STRING ? major->text : semsg_text_from_integer(major->number, space);
+
+	return semsg_fail(error, "Proto_Major is \"%s\", but only version 1 is supported",
+					  SEMSG_EXCERPT(given));
+}
+
+static bool
+read_command(SemsgFieldMap *header, SemsgEnvelope *envelope, SemsgError *error)
+{
+	int64_t count = 0;
+
+	if (!read_string(header, "Command", &envelope->command_name, error))
+		return false;
+	if (envelope->command_name.length == 0)
+		return semsg_fail(error, "Command is missing");
+	envelope->command_known = semsg_command_find(envelope->command_name, &envelope->command);
+
+	/* An empty one would be signed, yet say nothing of how the tags are numbered. */
+	if (semsg_map_find(header, "NEntries") != NULL && find_value(header, "NEntries") == NULL)
+		return semsg_fail(error, "NEntries is empty");
+	if (!read_integer(header, "NEntries", SEMSG_INT32, 1, SEMSG_MAX_ENTRIES, &count, error))
+		return false;
+	envelope->numbered = count > 0;
+	envelope->entry_count = envelope->numbered ? (int) count : 1;
+	return true;
+}
+
+static bool
+is_stream_name(SemsgText name)
+{
+	for (size_t i = 0; i < name.length; i++)
+	{
+		if (name.data[i] < ' ' || name.data[i] > '~')
+			return false;
+	}
+	return name.length <= SEMSG_MAX_STREAM;
+}
+
+/* The headers that only Signature2 vouches for. */
+static bool
+read_position(SemsgFieldMap *header, SemsgEnvelope *envelope, SemsgError *error)
+{
+	static const char *const required[] = {"Stream", "Sequence", "Created"};
+	SemsgText stream = {0};
+
+	for (size_t i = 0; i < sizeof(required) / sizeof(required[0]); i++)
+	{
+		if (find_value(header, required[i]) == NULL)
+			return semsg_fail(error, "%s is missing, but Signature2 requires it", required[i]);
+	}
+	if (!read_string(header, "Stream", &stream, error))
+		return false;
+	if (!is_stream_name(stream))
+		return semsg_fail(error, "Stream \"%s\" is not printable ASCII of at most %d bytes",
+						  SEMSG_EXCERPT(stream), SEMSG_MAX_STREAM);
+	envelope->stream = stream;
+	return read_integer(header, "Sequence", SEMSG_INT64, 1, INT64_MAX, &envelope->sequence,
+						error) &&
+		   read_integer(header, "Created", SEMSG_INT64, 0, SEMSG_MAX_TIME, &envelope->created,
+						error) &&
+		   read_integer(header, "Expires", SEMSG_INT64, 0, SEMSG_MAX_TIME, &envelope->expires,
+						error);
+}
+
+bool
+semsg_message_read_envelope(SemsgMessage *message, SemsgEnvelope *envelope, SemsgError *error)
+{
+	SemsgFieldMap *header = &message->header;
+
+	*envelope = (SemsgEnvelope){0};
+	return check_version(header, error) && check_lengths(header, error) &&
+		   check_lengths(&message->body, error) &&
+		   read_string(header, "SenderDN", &envelope->sender_dn, error) &&
+		   read_command(header, envelope, error) &&
+		   read_string(header, "Signature", &envelope->signature, error) &&
+		   read_string(header, "Signature2", &envelope->signature2, error) &&
+		   read_string(header, "Via", &envelope->via, error) &&
+		   read_string(&message->body, SEMSG_TAG_CERTIFICATE, &envelope->certificate, error) &&
+		   (envelope->signature2.length == 0 || read_position(header, envelope, error));
+}

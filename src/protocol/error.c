@@ -1,0 +1,53 @@
+/*
+ * error.c
+ *		Filling in a SemsgError.
+ */
+#include "protocol/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "protocol/text.h"
+
+/* Formats aside first, so that an argument may be the error's own earlier message. */
+static void __attribute__((format(printf, 3, 0)))
+format_line(char *out, size_t size, const char *format, va_list arguments)
+{
+	char line[sizeof(SemsgError)];
+
+	if (vsnprintf(line, sizeof(line), format, arguments) < 0)
+		line[0] = '\0';
+	semsg_text_printable(semsg_text(line), out, size);
+}
+
+bool
+semsg_fail(SemsgError *error, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	format_line(error->message, sizeof(error->message), format, arguments);
+	va_end(arguments);
+	error->out_of_memory = false;
+	error->hint[0] = '\0';
+	return false;
+}
+
+bool
+semsg_fail_out_of_memory(SemsgError *error)
+{
+	semsg_fail(error, "out of memory");
+	error->out_of_memory = true;
+	return false;
+}
+
+bool
+semsg_hint(SemsgError *error, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	format_line(error->hint, sizeof(error->hint), format, arguments);
+	va_end(arguments);
+	return false;
+}

@@ -1,0 +1,253 @@
+/*
+ * name.c
+ *		The normal form of file names.
+ *
+ * Storage URLs are not read by a URL library because they break its rules: "%" and "#" are ordinary
+ * characters, and ".." must be refused where a library would resolve it.
+ *
+ * A normal form never holds "//", so it is never taken for a URL again.  A host is never empty, so
+ * a URL with one never comes out as an absolute path.
+ */
+#include "protocol/name.h"
+
+#include "protocol/word.h"
+
+/* No step makes a name longer, so the normal form always fits a SemsgNameSpace. */
+typedef struct NormalForm
+{
+	SemsgText name; /* as given */
+	char *data;
+	size_t length;
+	SemsgError *error;
+} NormalForm;
+
+/* True for nearly every name that is normal: those without NUL, "//", "/." or an odd end. */
+static bool
+is_plainly_normal(SemsgText name)
+{
+	const char *bytes = name.data;
+	size_t last = name.length - 1;
+	size_t i = 0;
+
+	if (bytes[0] == '.' || bytes[last] == '/' || bytes[last] == '\0')
+		return false;
+
+	/* "." and "/" differ only in their lowest bit. */
+	for (; i + SEMSG_WORD_SIZE <= last; i += SEMSG_WORD_SIZE)
+	{
+		uint64_t here = semsg_word_at(bytes + i);
+		uint64_t next = semsg_word_at(bytes + i + 1) | SEMSG_EVERY_BYTE(1);
+		uint64_t pairs = (here ^ SEMSG_EVERY_BYTE('/')) | (next ^ SEMSG_EVERY_BYTE('/'));
+
+		if (semsg_word_has_below(here, 1) || semsg_word_has_below(pairs, 1))
+			return false;
+	}
+	for (; i < last; i++)
+	{
+		if (bytes[i] == '\0' || (bytes[i] == '/' && (bytes[i + 1] | 1) == '/'))
+			return false;
+	}
+	return true;
+}
+
+static bool
+refuse(const NormalForm *form, const char *problem, const char *hint)
+{
+	semsg_fail(form->error, "name \"%s\" %s", SEMSG_EXCERPT(form->name), problem);
+	return semsg_hint(form->error, "%s", hint);
+}
+
+/* The number of bytes before the first "stop", or all of them. */
+static size_t
+length_before(SemsgText text, char stop)
+{
+	const char *found = text.length > 0 ? memchr(text.data, stop, text.length) : NULL;
+
+	return found != NULL ? (size_t) (found - text.data) : text.length;
+}
+
+static bool
+append_components(NormalForm *form, SemsgText path)
+{
+	while (path.length > 0)
+	{
+		SemsgText component = {path.data, length_before(path, '/')};
+
+		path = semsg_text_from(path, component.length + (component.length < path.length ? 1 : 0));
+		if (component.length == 0 || semsg_text_equal(component, SEMSG_LITERAL(".")))
+			continue;
+		if (semsg_text_equal(component, SEMSG_LITERAL("..")))
+			return refuse(form, "has a \"..\" component",
+						  "Give the file's full name, without \"..\".");
+		if (form->length > 0 && form->data[form->length - 1] != '/')
+			form->data[form->length++] = '/';
+		memcpy(form->data + form->length, component.data, component.length);
+		form->length += component.length;
+	}
+	return true;
+}
+
+static bool
+append_path(NormalForm *form, SemsgText path)
+{
+	if (path.data[0] == '/')
+		form->data[form->length++] = '/';
+	return append_components(form, path);
+}
+
+/* The length of "scheme://", or 0 if the name is no URL. */
+static size_t
+scheme_length(SemsgText name)
+{
+	const SemsgText separator = SEMSG_LITERAL("://");
+	size_t i = 0;
+
+	if (!semsg_is_letter(name.data[0]))
+		return 0;
+	while (i < name.length && (semsg_is_letter(name.data[i]) || semsg_is_digit(name.data[i]) ||
+							   strchr("+-.", name.data[i]) != NULL))
+		i++;
+	return semsg_text_starts_with(semsg_text_from(name, i), separator) ? i + separator.length : 0;
+}
+
+/* A host needs a letter or digit, which rules out "", "." and "..", or is an IPv6 literal. */
+static bool
+is_host(SemsgText host)
+{
+	bool bracketed = host.length > 2 && host.data[0] == '[' && host.data[host.length - 1] == ']';
+	bool substance = false;
+
+	if (bracketed)
+		host = (SemsgText){host.data + 1, host.length - 2};
+	for (size_t i = 0; i < host.length; i++)
+	{
+		char c = host.data[i];
+
+		if (semsg_is_letter(c) || semsg_is_digit(c) || (c & 0x80) != 0 || (bracketed && c == ':'))
+			substance = true;
+		else if (strchr("-._~%#", c) == NULL)
+			return false;
+	}
+	return substance;
+}
+
+static bool
+append_host(NormalForm *form, SemsgText authority)
+{
+	const char *user_end = memrchr(authority.data, '@', authority.length);
+	SemsgText host =
+		user_end != NULL ? semsg_text_from(authority, user_end + 1 - authority.data) : authority;
+	size_t port = host.length;
+
+	while (port > 0 && semsg_is_digit(host.data[port - 1]))
+		port--;
+	if (port > 0 && host.data[port - 1] == ':')
+		host.length = port - 1;
+	if (!is_host(host))
+		return refuse(form, "is a URL without a valid host",
+					  "Write it as scheme://host[:port]/path.");
+	for (size_t i = 0; i < host.length; i++)
+		form->data[form->length++] = semsg_to_lower(host.data[i]);
+	return true;
+}
+
+/* Where the value of an SFN parameter starts, or 0.  It runs to the end: names may hold "&". */
+static size_t
+sfn_offset(SemsgText rest)
+{
+	const SemsgText parameter = SEMSG_LITERAL("SFN=");
+
+	for (size_t i = length_before(rest, '?'); i < rest.length; i++)
+	{
+		if ((rest.data[i] == '?' || rest.data[i] == '&') &&
+			semsg_text_starts_with(semsg_text_from(rest, i + 1), parameter))
+			return i + 1 + parameter.length;
+	}
+	return 0;
+}
+
+static bool
+is_local_url(SemsgText url)
+{
+	const SemsgText start = SEMSG_LITERAL("file:///");
+
+	for (size_t i = 0; i < start.length; i++)
+	{
+		if (i == url.length || semsg_to_lower(url.data[i]) != start.data[i])
+			return false;
+	}
+	return true;
+}
+
+static bool
+append_url(NormalForm *form, SemsgText after_scheme)
+{
+	SemsgText authority = {after_scheme.data, length_before(after_scheme, '/')};
+
+	authority.length = length_before(authority, '?');
+	if (!append_host(form, authority))
+		return false;
+
+	SemsgText rest = semsg_text_from(after_scheme, authority.length);
+	size_t sfn = sfn_offset(rest);
+
+	if (sfn > 0)
+	{
+		/* The service's own path is dropped, but may not hide a ".." either. */
+		size_t host_length = form->length;
+
+		if (!append_components(form, (SemsgText){rest.data, length_before(rest, '?')}))
+			return false;
+		form->length = host_length;
+	}
+	return append_components(form, semsg_text_from(rest, sfn));
+}
+
+bool
+semsg_name_normalize(SemsgText name, SemsgNameSpace *space, SemsgText *normal, SemsgError *error)
+{
+	NormalForm form = {.name = name, .data = space->data, .error = error};
+
+	if (name.length == 0)
+	{
+		semsg_fail(error, "name is empty");
+		return semsg_hint(error, "Give a path or a URL.");
+	}
+	if (name.length > SEMSG_MAX_NAME)
+	{
+		semsg_fail(error, "name is too long: %zu bytes", name.length);
+		return semsg_hint(error, "The protocol allows at most %d bytes.", SEMSG_MAX_NAME);
+	}
+	if (is_plainly_normal(name))
+	{
+		*normal = name;
+		return true;
+	}
+	if (memchr(name.data, '\0', name.length) != NULL)
+		return refuse(&form, "contains a NUL byte", "Remove the NUL byte.");
+
+	size_t scheme = scheme_length(name);
+	SemsgText rest = semsg_text_from(name, scheme);
+
+	if (!(scheme == 0 || is_local_url(name) ? append_path(&form, rest) : append_url(&form, rest)))
+		return false;
+	if (form.length == 0)
+		return refuse(&form, "names no file", "Give a path or a URL.");
+	form.data[form.length] = '\0';
+
+	SemsgText result = {form.data, form.length};
+
+	*normal = semsg_text_equal(result, name) ? name : result;
+	return true;
+}
+
+bool
+semsg_name_within(SemsgText name, SemsgText prefix)
+{
+	if (semsg_text_equal(prefix, SEMSG_LITERAL("*")))
+		return true;
+	if (prefix.length == 0 || !semsg_text_starts_with(name, prefix))
+		return false;
+	return name.length == prefix.length || name.data[prefix.length] == '/' ||
+		   semsg_text_equal(prefix, SEMSG_LITERAL("/"));
+}

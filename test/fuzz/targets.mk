@@ -1,0 +1,36 @@
+# "make fuzz" runs each test/fuzz/fuzz_NAME.c under libFuzzer for FUZZ_SECONDS, and keeps its corpus.
+# "make fuzz-short" runs each for a fixed count from a fixed seed.  "make fuzz-NAME" runs one.
+# Each line of NAME.seeds, with printf's escapes, is a first input, and NAME.dict is a dictionary.
+# An input that fails is saved in build/fuzz/.
+
+FUZZ_CC ?= clang
+FUZZ_SECONDS ?= 60
+FUZZ_RUNS ?= 50000
+FUZZ_CFLAGS = -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all $(WARNINGS) -Werror
+FUZZ_NAMES = $(patsubst test/fuzz/fuzz_%.c,%,$(wildcard test/fuzz/fuzz_*.c))
+FUZZ_LONG = $(FUZZ_NAMES:%=fuzz-%)
+FUZZ_SHORT = $(FUZZ_NAMES:%=fuzz-short-%)
+
+build/fuzz/%.o: %.c
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer-no-link $(CORE_CPPFLAGS) -MMD -MP -c $< -o $@
+
+build/fuzz/libcore.a: $(patsubst %.c,build/fuzz/%.o,$(CORE_SOURCES))
+	rm -f $@
+	$(AR) qcs $@ $^
+
+$(FUZZ_NAMES:%=build/fuzz/fuzz_%): build/fuzz/%: build/fuzz/test/fuzz/%.o build/fuzz/libcore.a
+	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer $^ $(CORE_LIBS) -o $@
+
+.PHONY: fuzz fuzz-short $(FUZZ_LONG) $(FUZZ_SHORT)
+fuzz: $(FUZZ_LONG)
+fuzz-short: $(FUZZ_SHORT)
+
+$(FUZZ_LONG): fuzz-%: build/fuzz/fuzz_%
+	test/fuzz/run.sh $* build/fuzz/corpus/$* -max_total_time=$(FUZZ_SECONDS)
+
+$(FUZZ_SHORT): fuzz-short-%: build/fuzz/fuzz_%
+	rm -rf build/fuzz/short/$*
+	test/fuzz/run.sh $* build/fuzz/short/$* -seed=1 -runs=$(FUZZ_RUNS)
+
+-include $(wildcard build/fuzz/*/*/*.d)
