@@ -1,0 +1,50 @@
+# "make lint" installs the linters and runs them all. Each lint-* target runs one.
+
+find_sources = $(sort $(patsubst ./%,%,$(shell \
+	find . \( -path ./build -o -path ./.git \) -prune -o -type f $(1) -print)))
+LINT_C = $(call find_sources,-name '*.c')
+LINT_HEADERS = $(call find_sources,-name '*.h')
+LINT_PYTHON = $(call find_sources,-name '*.py')
+LINT_SCRIPTS = $(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' \
+	$(call find_sources,-perm -u+x))
+LINT_CPPFLAGS = $(CORE_CPPFLAGS) -isystem $(includedir_server)
+
+LINTERS = lint-format lint-compiler lint-python lint-shell lint-sql lint-tidy
+.PHONY: lint $(LINTERS)
+
+# A second make, which finds the PGXS that was just installed.
+lint:
+	@scripts/install-packages build demo test lint
+	@$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync $(LINTERS)
+
+lint-format:
+	@clang-format --dry-run -Werror $(LINT_C) $(LINT_HEADERS)
+
+lint-python:
+	@$(SYSTEM_PYTHON) -m flake8 $(LINT_PYTHON)
+	@$(SYSTEM_PYTHON) -m mypy --no-error-summary $(filter-out test/integration/%,$(LINT_PYTHON))
+
+lint-shell:
+	@shellcheck $(LINT_SCRIPTS)
+
+# The top Makefile's own rule joins the sources, in a folder where it overwrites nothing.
+lint-sql:
+	@rm -rf build/lint/joined && mkdir -p build/lint/joined/src
+	@cp -R src/schema build/lint/joined/src
+	@$(MAKE) --silent -C build/lint/joined -f '$(CURDIR)/Makefile' semsg--1.0.sql
+	@cmp build/lint/joined/semsg--1.0.sql semsg--1.0.sql || \
+		{ echo 'semsg--1.0.sql is out of date: run "make -B semsg--1.0.sql"'; exit 1; }
+
+# These two are slow, so a file is checked again only when it or a header changes.
+lint-compiler: $(LINT_C:%=build/lint/%.compiled)
+lint-tidy: $(LINT_C:%=build/lint/%.tidied)
+
+# The product gets PostgreSQL's warnings as well. Some warnings need the optimizer.
+build/lint/%.compiled: % $(LINT_HEADERS)
+	@mkdir -p $(@D)
+	@$(CC) $(if $(filter src/%,$<),$(CFLAGS),-O2) $(WARNINGS) -Werror $(LINT_CPPFLAGS) -S -o $@ $<
+
+build/lint/%.tidied: % $(LINT_HEADERS) .clang-tidy
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- -fno-caret-diagnostics $(LINT_CPPFLAGS)
+	@touch $@
