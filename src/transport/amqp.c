@@ -43,14 +43,14 @@ typedef struct Amqp
 	SemsgLink *owner;
 	const SemsgLinkOptions *options;
 	SemsgSasl sasl;
-	SemsgBuffer sasl_output;
+	SemsgBuffer greeting; /* output from the way up that is yet to be produced */
 	Stage stage;
 	bool ended;
 
 	pn_connection_driver_t driver;
 	pn_session_t *session;
 	pn_link_t *link;
-	SemsgBuffer encoded;
+	SemsgBuffer scratch;
 } Amqp;
 
 static void
@@ -60,19 +60,19 @@ fail(Amqp *amqp, const char *reason)
 	semsg_link_on_failure(amqp->owner, reason, semsg_text(NULL));
 }
 
-/* The text lasts until the next message is encoded. */
+/* The text lasts until the scratch buffer is next used. */
 static SemsgText
 describe(Amqp *amqp, pn_condition_t *condition)
 {
 	SemsgText name = semsg_text(pn_condition_get_name(condition));
 	SemsgText description = semsg_text(pn_condition_get_description(condition));
 
-	semsg_buffer_reset(&amqp->encoded);
-	semsg_buffer_append(&amqp->encoded, name.data, name.length);
+	semsg_buffer_reset(&amqp->scratch);
+	semsg_buffer_append(&amqp->scratch, name.data, name.length);
 	if (name.length > 0 && description.length > 0)
-		semsg_buffer_append(&amqp->encoded, ": ", 2);
-	semsg_buffer_append(&amqp->encoded, description.data, description.length);
-	return semsg_buffer_text(&amqp->encoded);
+		semsg_buffer_append(&amqp->scratch, ": ", 2);
+	semsg_buffer_append(&amqp->scratch, description.data, description.length);
+	return semsg_buffer_text(&amqp->scratch);
 }
 
 static void
@@ -150,8 +150,8 @@ amqp_free(void *state)
 	Amqp *amqp = state;
 
 	pn_connection_driver_destroy(&amqp->driver);
-	semsg_buffer_free(&amqp->sasl_output);
-	semsg_buffer_free(&amqp->encoded);
+	semsg_buffer_free(&amqp->greeting);
+	semsg_buffer_free(&amqp->scratch);
 	free(amqp);
 }
 
@@ -165,7 +165,7 @@ amqp_open(SemsgLink *link, const SemsgUrl *url, const SemsgLinkOptions *options)
 	amqp->owner = link;
 	amqp->options = options;
 	amqp->sasl = (SemsgSasl){link, url, options->cert_file != NULL};
-	semsg_buffer_append(&amqp->sasl_output, SEMSG_AMQP_SASL_HEADER, SEMSG_AMQP_HEADER_SIZE);
+	semsg_buffer_append(&amqp->greeting, SEMSG_AMQP_SASL_HEADER, SEMSG_AMQP_HEADER_SIZE);
 	if (pn_connection_driver_init(&amqp->driver, NULL, NULL) == 0 && open_endpoints(amqp, url))
 		return amqp;
 	amqp_free(amqp);
@@ -329,6 +329,20 @@ feed_proton(Amqp *amqp, SemsgText bytes)
 }
 
 static void
+drain_proton(Amqp *amqp, SemsgBuffer *output)
+{
+	pn_bytes_t bytes;
+
+	handle_events(amqp);
+	while ((bytes = pn_connection_driver_write_buffer(&amqp->driver)).size > 0)
+	{
+		semsg_buffer_append(output, bytes.start, bytes.size);
+		pn_connection_driver_write_done(&amqp->driver, bytes.size);
+	}
+	handle_events(amqp);
+}
+
+static void
 on_header(Amqp *amqp, SemsgText header)
 {
 	const char *expected = amqp->stage == AWAIT_HEADER ? AMQP_HEADER : SEMSG_AMQP_SASL_HEADER;
@@ -341,6 +355,8 @@ on_header(Amqp *amqp, SemsgText header)
 			feed_proton(amqp, header);
 		amqp->stage++;
 	}
+	else if (amqp->stage == AWAIT_HEADER) /* as RabbitMQ 3 turns an anonymous client away */
+		fail(amqp, semsg_sasl_refusal(&amqp->sasl));
 	else if (header.data[0] == '\x15') /* a TLS alert, which is shorter than a header */
 		fail(amqp, "the broker expects TLS on this port: use amqps://");
 	else if (header.length < SEMSG_AMQP_HEADER_SIZE)
@@ -393,12 +409,17 @@ on_frame(Amqp *amqp, const SemsgAmqpFrame *frame)
 		fail(amqp, "the broker broke the AMQP protocol: a frame came out of turn");
 	else if (amqp->stage >= AWAIT_OPEN)
 		feed_proton(amqp, frame->bytes);
-	else if (amqp->stage == AWAIT_MECHANISMS
-				 ? semsg_sasl_answer(&amqp->sasl, frame, &amqp->sasl_output)
-				 : semsg_sasl_succeeded(&amqp->sasl, frame))
-		amqp->stage++;
+	else if (amqp->stage == AWAIT_MECHANISMS)
+	{
+		amqp->ended = !semsg_sasl_answer(&amqp->sasl, frame, &amqp->greeting);
+		amqp->stage = AWAIT_SASL_OUTCOME;
+	}
 	else
-		amqp->ended = true;
+	{
+		amqp->ended = !semsg_sasl_succeeded(&amqp->sasl, frame);
+		amqp->stage = AWAIT_HEADER;
+		drain_proton(amqp, &amqp->greeting);
+	}
 }
 
 /* Takes one header or frame, and returns its size, or 0 if it is not all there. */
@@ -440,11 +461,10 @@ static bool
 amqp_produce(void *state, int room, SemsgBuffer *output)
 {
 	Amqp *amqp = state;
-	pn_bytes_t bytes;
 
-	semsg_buffer_append(output, amqp->sasl_output.data, amqp->sasl_output.length);
-	output->failed |= amqp->sasl_output.failed;
-	semsg_buffer_reset(&amqp->sasl_output);
+	semsg_buffer_append(output, amqp->greeting.data, amqp->greeting.length);
+	output->failed |= amqp->greeting.failed;
+	semsg_buffer_reset(&amqp->greeting);
 	if (amqp->stage < AWAIT_HEADER)
 		return true;
 
@@ -457,13 +477,7 @@ amqp_produce(void *state, int room, SemsgBuffer *output)
 		pn_link_flow(amqp->link,
 					 (room < MAX_OVERDRAFT ? room : MAX_OVERDRAFT) - pn_link_credit(amqp->link));
 
-	handle_events(amqp);
-	while ((bytes = pn_connection_driver_write_buffer(&amqp->driver)).size > 0)
-	{
-		semsg_buffer_append(output, bytes.start, bytes.size);
-		pn_connection_driver_write_done(&amqp->driver, bytes.size);
-	}
-	handle_events(amqp);
+	drain_proton(amqp, output);
 	return pn_link_queued(amqp->link) == 0;
 }
 
@@ -498,13 +512,13 @@ amqp_send(void *state, const SemsgMessage *message, uint64_t serial, SemsgError 
 	uint64_t limit = pn_link_remote_max_message_size(amqp->link);
 	char refusal[128];
 
-	semsg_buffer_reset(&amqp->encoded);
-	semsg_amqp_encode(message, &amqp->encoded);
-	if (amqp->encoded.failed)
+	semsg_buffer_reset(&amqp->scratch);
+	semsg_amqp_encode(message, &amqp->scratch);
+	if (amqp->scratch.failed)
 		return semsg_fail_out_of_memory(error);
 
 	/* Sending it would cost the connection, at every attempt. */
-	if (limit > 0 && amqp->encoded.length > limit)
+	if (limit > 0 && amqp->scratch.length > limit)
 	{
 		(void) snprintf(refusal, sizeof(refusal), "the broker takes no message above %llu bytes",
 						(unsigned long long) limit);
@@ -513,7 +527,7 @@ amqp_send(void *state, const SemsgMessage *message, uint64_t serial, SemsgError 
 	}
 	if (!pn_delivery(amqp->link, pn_dtag((const char *) &serial, sizeof(serial))))
 		return semsg_fail_out_of_memory(error);
-	pn_link_send(amqp->link, amqp->encoded.data, amqp->encoded.length);
+	pn_link_send(amqp->link, amqp->scratch.data, amqp->scratch.length);
 	pn_link_advance(amqp->link);
 	return true;
 }

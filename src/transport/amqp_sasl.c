@@ -40,6 +40,12 @@ choose(const SemsgSasl *sasl)
 	return sasl->url->tls && sasl->has_certificate ? &external : &anonymous;
 }
 
+const char *
+semsg_sasl_refusal(const SemsgSasl *sasl)
+{
+	return choose(sasl)->refused;
+}
+
 static bool
 fail(const SemsgSasl *sasl, const char *reason)
 {
@@ -136,6 +142,6 @@ semsg_sasl_succeeded(const SemsgSasl *sasl, const SemsgAmqpFrame *outcome)
 	if (code == OUTCOME_OK)
 		return true;
 	return fail(sasl, code == OUTCOME_BAD_CREDENTIALS
-						  ? choose(sasl)->refused
+						  ? semsg_sasl_refusal(sasl)
 						  : "authentication failed through a fault at the broker");
 }

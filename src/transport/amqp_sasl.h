@@ -22,4 +22,7 @@ extern bool semsg_sasl_answer(const SemsgSasl *sasl, const SemsgAmqpFrame *mecha
 							  SemsgBuffer *output);
 extern bool semsg_sasl_succeeded(const SemsgSasl *sasl, const SemsgAmqpFrame *outcome);
 
+/* What to say when the broker will not have this client. */
+extern const char *semsg_sasl_refusal(const SemsgSasl *sasl);
+
 #endif
