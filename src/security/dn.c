@@ -11,8 +11,8 @@
 #include <openssl/err.h>
 
 #include "protocol/bounds.h"
+#include "protocol/hex.h"
 #include "security/dn_form.h"
-#include "security/hex.h"
 
 typedef struct Parser
 {
@@ -99,6 +99,18 @@ at_end_of_value(const Parser *parser)
 	return false;
 }
 
+/* Leaves *byte alone unless the text starts with two hex digits. */
+static bool
+read_hex_byte(SemsgText text, unsigned char *byte)
+{
+	char decoded;
+
+	if (text.length < 2 || !semsg_hex_decode((SemsgText){text.data, 2}, &decoded))
+		return false;
+	*byte = (unsigned char) decoded;
+	return true;
+}
+
 /*
  * Moves one character or escape to the value.  A backslash that starts no escape stands for itself,
  * which is how X509_NAME_oneline writes it.
@@ -113,9 +125,9 @@ read_character(Parser *parser)
 
 	if (byte == '\\' && next.length > 0)
 	{
-		if (next.length >= 3 && next.data[0] == 'x' && semsg_hex_byte(next.data + 1, &byte))
+		if (next.data[0] == 'x' && read_hex_byte(after(next, 1), &byte))
 			extra = 3;
-		else if (next.length >= 2 && !parser->slashes && semsg_hex_byte(next.data, &byte))
+		else if (!parser->slashes && read_hex_byte(next, &byte))
 			extra = 2;
 		else if (memchr(escapable, next.data[0], sizeof(escapable) - 1))
 		{
@@ -162,9 +174,10 @@ decode_ber(SemsgText value)
 {
 	unsigned char ber[1024];
 	const unsigned char *cursor = ber;
-	size_t length;
+	size_t length = value.length / 2;
 
-	if (!starts_with(value, '#') || !semsg_hex_decode(after(value, 1), ber, sizeof(ber), &length))
+	if (!starts_with(value, '#') || length > sizeof(ber) ||
+		!semsg_hex_decode(after(value, 1), (char *) ber))
 		return NULL;
 
 	ASN1_STRING *string = d2i_ASN1_PRINTABLE(NULL, &cursor, (long) length);

@@ -6,6 +6,7 @@
 
 #include <openssl/pem.h>
 
+#include "protocol/hex.h"
 #include "security/openssl_error.h"
 
 #define MAX_KEY_FILE ((size_t) 1024 * 1024)
@@ -112,7 +113,6 @@ bool
 semsg_signing_sign(const EVP_MD_CTX *prepared, SemsgText bytes, SemsgHexSignature *signature,
 				   SemsgError *error)
 {
-	static const char digits[] = "0123456789abcdef";
 	unsigned char raw[SEMSG_MAX_SIGNATURE];
 	size_t length = sizeof(raw);
 
@@ -131,13 +131,7 @@ semsg_signing_sign(const EVP_MD_CTX *prepared, SemsgText bytes, SemsgHexSignatur
 	EVP_MD_CTX_free(context);
 	if (!ok)
 		return semsg_openssl_fail(error, "could not sign");
-
-	/* OpenSSL's encoder writes upper case, and the protocol wants lower. */
-	for (size_t i = 0; i < length; i++)
-	{
-		signature->digits[2 * i] = digits[raw[i] >> 4];
-		signature->digits[2 * i + 1] = digits[raw[i] & 15];
-	}
+	semsg_hex_encode((SemsgText){(const char *) raw, length}, signature->digits);
 	signature->length = 2 * length;
 	return true;
 }

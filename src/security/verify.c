@@ -6,9 +6,9 @@
 
 #include <errno.h>
 
+#include "protocol/hex.h"
 #include "protocol/signed_bytes.h"
 #include "security/dn.h"
-#include "security/hex.h"
 #include "security/openssl_error.h"
 #include "security/private_key.h"
 
@@ -39,11 +39,11 @@ check_bytes(EVP_PKEY *key, const char *digest, const char *tag, SemsgText hex,
 			const SemsgBuffer *bytes, SemsgError *error)
 {
 	unsigned char signature[SEMSG_MAX_SIGNATURE];
-	size_t length;
+	size_t length = hex.length / 2;
 
 	if (bytes->failed)
 		return semsg_fail_out_of_memory(error);
-	if (!semsg_hex_decode(hex, signature, sizeof(signature), &length))
+	if (length > sizeof(signature) || !semsg_hex_decode(hex, (char *) signature))
 		return semsg_fail(error, "%s is not a signature in hex", tag);
 
 	semsg_openssl_begin();
