@@ -8,6 +8,8 @@ LINT_PYTHON = $(call find_sources,-name '*.py')
 LINT_SCRIPTS = $(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' \
 	$(call find_sources,-perm -u+x))
 LINT_CPPFLAGS = $(CORE_CPPFLAGS) -isystem $(includedir_server)
+# The deep analysis takes several times as long, and assumes that semsg_fail() can return true.
+TIDY_FLAGS = -fno-caret-diagnostics -Xclang -analyzer-config -Xclang mode=shallow,max-nodes=20000
 
 LINTERS = lint-format lint-compiler lint-python lint-shell lint-sql lint-tidy
 .PHONY: lint $(LINTERS)
@@ -46,5 +48,5 @@ build/lint/%.compiled: % $(LINT_HEADERS)
 
 build/lint/%.tidied: % $(LINT_HEADERS) .clang-tidy
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- -fno-caret-diagnostics $(LINT_CPPFLAGS)
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) $(LINT_CPPFLAGS)
 	@touch $@

@@ -22,7 +22,7 @@ SUITES = [
     # pg_regress has written TAP since PostgreSQL 16.
     Suite("regress", r"^ok \d+ |\.\.\. ok ", r"^not ok \d+ |\.\.\. FAILED"),
     Suite("unit", r"^\[  PASSED  \] (\d+) test", r"^\[  FAILED  \] (?:\S+: )?(\d+) test"),
-    Suite("fuzz-short", r"^Done \d+ runs", r"^SUMMARY: "),
+    Suite("fuzz-short", r"\bDone \d+ runs", r"^SUMMARY: "),
     Suite("integration", r"(\d+) passed(?=.* in [\d.]+s.* =+$)",
           r"(\d+) (?:failed|error|skipped)(?=.* in [\d.]+s.* =+$)"),
 ]
