@@ -16,13 +16,18 @@ class Suite:
     target: str
     passed: str
     failed: str
+    options: tuple[str, ...] = ()
 
+
+# These suites need nothing of PostgreSQL, and PGXS might name a compiler that is not here.
+STANDALONE = ("--silent", "--jobs=2", "--output-sync", "PG_CONFIG=false")
 
 SUITES = [
     # pg_regress has written TAP since PostgreSQL 16.
     Suite("regress", r"^ok \d+ |\.\.\. ok ", r"^not ok \d+ |\.\.\. FAILED"),
-    Suite("unit", r"^\[  PASSED  \] (\d+) test", r"^\[  FAILED  \] (?:\S+: )?(\d+) test"),
-    Suite("fuzz-short", r"\bDone \d+ runs", r"^SUMMARY: "),
+    Suite("unit", r"^\[  PASSED  \] (\d+) test", r"^\[  FAILED  \] (?:\S+: )?(\d+) test",
+          STANDALONE),
+    Suite("fuzz-short", r"\bDone \d+ runs", r"^SUMMARY: ", STANDALONE),
     Suite("integration", r"(\d+) passed(?=.* in [\d.]+s.* =+$)",
           r"(\d+) (?:failed|error|skipped)(?=.* in [\d.]+s.* =+$)"),
 ]
@@ -36,9 +41,9 @@ def count(pattern: str, output: str) -> int:
 def run_suite(suite: Suite) -> tuple[int, int]:
     print(f"\n== make {suite.target}")
     lines = []
-    with subprocess.Popen(["make", "--no-print-directory", suite.target], cwd=CHECKOUT,
-                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace",
-                          close_fds=False) as make:  # make's job server is a pair of descriptors
+    command = ["make", "--no-print-directory", *suite.options, suite.target]
+    with subprocess.Popen(command, cwd=CHECKOUT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          errors="replace") as make:
         for line in make.stdout or ():
             print(line, end="")
             lines.append(line)

@@ -83,9 +83,11 @@ class Installation:
         """The command that runs make for this PostgreSQL, in its own folder under build/."""
         command = ["make", "--no-print-directory", "-C", str(self.build),
                    f"PG_CONFIG={self._config['BINDIR']}/pg_config"]
-        # conda-forge's PGXS names the compiler of its build farm.
+        # conda-forge's PGXS names its build farm's compiler, and warnings that ours may not know.
         if not shutil.which(self._config["CC"].split()[0]):
-            command.append("CC=cc")
+            flags = [flag for flag in self._config["CFLAGS"].split()
+                     if not flag.startswith("-W") or flag.startswith("-Wno-")]
+            command += ["CC=cc", f"CFLAGS={' '.join(flags)}"]
         return [*command, *arguments]
 
     def _install_semsg(self) -> None:
@@ -93,7 +95,7 @@ class Installation:
         with (self.build / ".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             _mirror_checkout(self.build)
-            run(self.make_command("-s", "-j2", "all"))
+            run(self.make_command("-s", "-j2", "all", "semsg--1.0.sql"))
             run(self.make_command("-s", "install", f"DESTDIR={self._root}"))
 
     def _fill_in_postgres(self) -> None:
