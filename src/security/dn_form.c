@@ -327,16 +327,14 @@ semsg_dn_from_x509(const X509_NAME *name, SemsgError *error)
 {
 	SemsgDnForm form = {0};
 	SemsgBuffer out = {0};
-	char *result = NULL;
+	bool ok = add_entries(&form, name, error) && semsg_dn_form_write(&form, false, &out, error);
 
-	if (add_entries(&form, name, error) && semsg_dn_form_write(&form, false, &out, error))
-	{
-		result = strndup(out.data, out.length);
-		if (!result)
-			semsg_fail_out_of_memory(error);
-	}
+	semsg_buffer_append_byte(&out, '\0');
+	if (ok && out.failed)
+		ok = semsg_fail_out_of_memory(error);
+	if (!ok)
+		semsg_buffer_free(&out);
 	semsg_buffer_free(&form.text);
-	semsg_buffer_free(&out);
 	ERR_clear_error();
-	return result;
+	return out.data;
 }

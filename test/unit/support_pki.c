@@ -201,6 +201,10 @@ subject_for(const PkiRequest *request)
 		return request->name;
 	if (request->cn)
 		return pki_name(V_ASN1_UTF8STRING, request->cn, strlen(request->cn));
+
+	/* Only a proxy, which is named after its issuer, may go without a name. */
+	if (!request->issuer)
+		abort();
 	return extend_name(X509_get_subject_name(request->issuer->x509), NID_commonName,
 					   V_ASN1_UTF8STRING, "12345", 5);
 }

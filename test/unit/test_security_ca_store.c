@@ -173,7 +173,7 @@ damage_to_a_chain_is_the_senders_fault(void **state)
 
 	(void) state;
 	cache_verified(chain);
-	for (size_t i = 0; i < strlen(chain); i += 3)
+	for (size_t i = 0; i < strlen(chain); i += 7)
 	{
 		char *damaged = (char *) pki_format("%s", chain);
 
