@@ -4,6 +4,8 @@
  */
 #include "protocol/tag.h"
 
+#include "protocol/word.h"
+
 static const SemsgHeaderTag header_tags[] = {
 	{.tag = "Command", .in_signature = true, .in_signature2 = true},
 	{.tag = "Created", .in_signature2 = true},
@@ -81,12 +83,22 @@ semsg_body_tag_parse(const SemsgCommand *command, bool numbered, SemsgText tag,
 	return parsed->number > 0;
 }
 
+/* A capital has the bit 0x40 and lacks 0x20, which few other bytes in a name do. */
+static bool
+may_hold_capital(uint64_t word)
+{
+	return (word & ~(word << 1) & SEMSG_EVERY_BYTE(0x40)) != 0;
+}
+
 bool
 semsg_value_imitates_tag(const SemsgCommand *command, SemsgText value)
 {
 	for (size_t i = 0; i + SEMSG_TAG_DIGITS < value.length; i++)
 	{
 		/* Every tag starts with a capital, and most names have few. */
+		while (i + SEMSG_WORD_SIZE < value.length &&
+			   !may_hold_capital(semsg_word_at(value.data + i)))
+			i += SEMSG_WORD_SIZE;
 		if (!semsg_is_upper(value.data[i]))
 			continue;
 

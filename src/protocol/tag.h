@@ -1,6 +1,6 @@
 /*
  * tag.h
- *		The tags of a message: the header's fixed ones, and the body's, which name an entry's field.
+ *		The header's fixed tags, and the body's, each of which names a field of an entry.
  */
 #ifndef SEMSG_TAG_H
 #define SEMSG_TAG_H

@@ -14,7 +14,8 @@ mkdir -p "$corpus"
 if [[ -f $seeds ]]; then
 	number=0
 	while IFS= read -r line; do
-		printf '%b' "$line" >"$corpus/seed-$((++number))"
+		number=$((number + 1))
+		printf '%b' "$line" >"$corpus/seed-$number"
 	done <"$seeds"
 fi
 if [[ -f $dictionary ]]; then

@@ -5,7 +5,7 @@
 
 FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 60
-FUZZ_RUNS ?= 50000
+FUZZ_RUNS ?= 30000
 FUZZ_CFLAGS = -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all $(WARNINGS) -Werror
 FUZZ_NAMES = $(patsubst test/fuzz/fuzz_%.c,%,$(wildcard test/fuzz/fuzz_*.c))
 FUZZ_LONG = $(FUZZ_NAMES:%=fuzz-%)

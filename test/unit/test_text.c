@@ -5,6 +5,7 @@
 #include "support_protocol.h"
 
 #include "protocol/hex.h"
+#include "protocol/tag.h"
 
 TEST(printable_escapes_and_cuts_between_characters)
 {
@@ -66,6 +67,20 @@ TEST(hex_is_needed_wherever_the_character_stands)
 	}
 }
 
+TEST(a_tag_is_found_wherever_it_stands)
+{
+	const SemsgCommand *command = &semsg_commands[SEMSG_ADD_REPLICA];
+	char text[40];
+
+	for (int before = 0; before <= 26; before++)
+	{
+		(void) snprintf(text, sizeof(text), "%*sFs0001%*s", before, "", 26 - before, "");
+		assert_true(semsg_value_imitates_tag(command, semsg_text(text)));
+		text[before + 5] = 'x';
+		assert_false(semsg_value_imitates_tag(command, semsg_text(text)));
+	}
+}
+
 TEST(an_error_is_one_line_and_may_quote_itself)
 {
 	SemsgError error;
@@ -116,6 +131,7 @@ main(void)
 		cmocka_unit_test(printable_escapes_and_cuts_between_characters),
 		cmocka_unit_test(integers_go_both_ways),
 		cmocka_unit_test(hex_is_needed_wherever_the_character_stands),
+		cmocka_unit_test(a_tag_is_found_wherever_it_stands),
 		cmocka_unit_test(an_error_is_one_line_and_may_quote_itself),
 		cmocka_unit_test(a_failed_buffer_takes_nothing_until_reset),
 		cmocka_unit_test(arena_memory_is_aligned_and_stays_put),
