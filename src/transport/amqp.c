@@ -9,17 +9,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include <proton/connection_driver.h>
-#include <proton/engine.h>
-
 #include "protocol/amqp_codec.h"
 #include "protocol/wire.h"
+#include "transport/amqp_endpoints.h"
 #include "transport/amqp_sasl.h"
 
 #define AMQP_HEADER "AMQP\0\1\0\0"
 
-/* RabbitMQ counts in whole seconds, and sends no heartbeat if asked for more. */
-#define MIN_ASKED_HEARTBEAT_MS 1000
 #define MIN_SENT_HEARTBEAT_MS 50
 
 /* No broker over-delivers by this much; beyond it, the sums on credit could overflow. */
@@ -48,7 +44,6 @@ typedef struct Amqp
 	bool ended;
 
 	pn_connection_driver_t driver;
-	pn_session_t *session;
 	pn_link_t *link;
 	SemsgBuffer scratch;
 } Amqp;
@@ -82,68 +77,6 @@ fail_with_condition(Amqp *amqp, const char *reason, pn_condition_t *condition)
 	semsg_link_on_failure(amqp->owner, reason, describe(amqp, condition));
 }
 
-static pn_millis_t
-asked_heartbeat(const SemsgLinkOptions *options)
-{
-	if (options->heartbeat_ms <= 0)
-		return 0;
-	return options->heartbeat_ms < MIN_ASKED_HEARTBEAT_MS ? MIN_ASKED_HEARTBEAT_MS
-														  : (pn_millis_t) options->heartbeat_ms;
-}
-
-static bool
-open_link(Amqp *amqp, const char *name)
-{
-	const SemsgLinkOptions *options = amqp->options;
-	pn_terminus_t *terminus;
-
-	amqp->link =
-		options->receiver ? pn_receiver(amqp->session, name) : pn_sender(amqp->session, name);
-	if (!amqp->link)
-		return false;
-	terminus = options->receiver ? pn_link_source(amqp->link) : pn_link_target(amqp->link);
-	if (pn_terminus_set_address(terminus, options->address) != 0)
-		return false;
-
-	/* RabbitMQ declares such a queue, and unless told otherwise loses it when it restarts. */
-	if (strncmp(options->address, "/queue/", strlen("/queue/")) == 0)
-		pn_terminus_set_durability(terminus, PN_CONFIGURATION);
-	pn_link_set_snd_settle_mode(amqp->link, PN_SND_UNSETTLED);
-	pn_link_set_rcv_settle_mode(amqp->link, PN_RCV_FIRST);
-	pn_link_open(amqp->link);
-	return true;
-}
-
-/* Open, begin and attach go out together, once SASL is done. */
-static bool
-open_endpoints(Amqp *amqp, const SemsgUrl *url)
-{
-	pn_connection_t *connection = amqp->driver.connection;
-	pn_transport_t *transport = amqp->driver.transport;
-	char hostname[sizeof("vhost:") + sizeof(url->virtual_host)];
-	char *name;
-	bool opened;
-
-	/* Some brokers drop the older of two connections with one name. */
-	if (asprintf(&name, "%s%s", amqp->options->client_id, amqp->options->probe ? "-probe" : "") < 0)
-		return false;
-	(void) snprintf(hostname, sizeof(hostname), "%s%s", url->virtual_host[0] ? "vhost:" : "",
-					url->virtual_host[0] ? url->virtual_host : url->host);
-	pn_transport_set_max_frame(transport, SEMSG_AMQP_MAX_FRAME);
-	/* Proton asks for half of what it is given. */
-	pn_transport_set_idle_timeout(transport, 2 * asked_heartbeat(amqp->options));
-	pn_connection_set_container(connection, name);
-	pn_connection_set_hostname(connection, hostname);
-	pn_connection_open(connection);
-
-	amqp->session = pn_session(connection);
-	if (amqp->session)
-		pn_session_open(amqp->session);
-	opened = amqp->session && open_link(amqp, name);
-	free(name);
-	return opened;
-}
-
 static void
 amqp_free(void *state)
 {
@@ -166,7 +99,9 @@ amqp_open(SemsgLink *link, const SemsgUrl *url, const SemsgLinkOptions *options)
 	amqp->options = options;
 	amqp->sasl = (SemsgSasl){link, url, options->cert_file != NULL};
 	semsg_buffer_append(&amqp->greeting, SEMSG_AMQP_SASL_HEADER, SEMSG_AMQP_HEADER_SIZE);
-	if (pn_connection_driver_init(&amqp->driver, NULL, NULL) == 0 && open_endpoints(amqp, url))
+	if (pn_connection_driver_init(&amqp->driver, NULL, NULL) == 0)
+		amqp->link = semsg_amqp_open_endpoints(&amqp->driver, url, options);
+	if (amqp->link)
 		return amqp;
 	amqp_free(amqp);
 	return NULL;
@@ -187,7 +122,7 @@ on_attach(Amqp *amqp)
 	}
 	amqp->stage = ATTACHED;
 	semsg_link_on_up(amqp->owner, allowed > 0 ? beat : 0,
-					 2 * (int64_t) asked_heartbeat(amqp->options));
+					 pn_transport_get_idle_timeout(amqp->driver.transport));
 }
 
 static void
@@ -255,7 +190,7 @@ on_event(Amqp *amqp, pn_event_t *event)
 			amqp->stage = AWAIT_BEGIN;
 			break;
 		case PN_SESSION_REMOTE_OPEN:
-			if (pn_event_session(event) == amqp->session)
+			if (pn_event_session(event) == pn_link_session(amqp->link))
 				amqp->stage = AWAIT_ATTACH;
 			else
 				fail(amqp, "the broker began a session that was not asked for");
@@ -281,7 +216,7 @@ on_event(Amqp *amqp, pn_event_t *event)
 			break;
 		case PN_SESSION_REMOTE_CLOSE:
 			fail_with_condition(amqp, "the broker ended the session",
-								pn_session_remote_condition(amqp->session));
+								pn_session_remote_condition(pn_link_session(amqp->link)));
 			break;
 		case PN_CONNECTION_REMOTE_CLOSE:
 			fail_with_condition(amqp, "the broker closed the connection",

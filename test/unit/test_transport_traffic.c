@@ -98,16 +98,16 @@ times_an_outcome_from_when_the_message_left(void **state)
 	assert_false(semsg_link_can_send(mock.link));
 }
 
+/* SIGPIPE would end this program. */
 static void
-survives_a_hang_up_while_writing(void **state)
+raises_no_signal_on_a_broken_pipe(void **state)
 {
 	(void) state;
-	mock.options.window = 16;
 	bring_up();
-	say_credit(16);
-	for (int i = 0; i < 16; i++)
-		send_message(i, 900000);
-	mock_hang_up();
+	say_credit(1);
+	send_message(1, 10);
+	assert_int_equal(shutdown(semsg_link_wait(mock.link).socket, SHUT_WR), 0);
+	semsg_link_work(mock.link);
 	expect_down("the broker closed the connection");
 }
 
@@ -259,7 +259,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		MOCK_TEST(reports_each_outcome_under_its_ticket),
 		MOCK_TEST(times_an_outcome_from_when_the_message_left),
-		MOCK_TEST(survives_a_hang_up_while_writing),
+		MOCK_TEST(raises_no_signal_on_a_broken_pipe),
 		MOCK_TEST(refills_credit_only_when_it_has_run_out),
 		MOCK_TEST(ignores_a_ticket_from_an_earlier_connection),
 		MOCK_TEST(drops_an_aborted_message),

@@ -1,0 +1,18 @@
+/*
+ * amqp_endpoints.h
+ *		What a link asks of an AMQP broker: the connection, the session and the link itself.
+ */
+#ifndef SEMSG_AMQP_ENDPOINTS_H
+#define SEMSG_AMQP_ENDPOINTS_H
+
+#include <proton/connection_driver.h>
+#include <proton/engine.h>
+
+#include "transport/link.h"
+#include "transport/url.h"
+
+/* Opens all three at once.  The driver owns the result, which is NULL if memory ran out. */
+extern pn_link_t *semsg_amqp_open_endpoints(pn_connection_driver_t *driver, const SemsgUrl *url,
+											const SemsgLinkOptions *options);
+
+#endif
