@@ -87,7 +87,7 @@ class Installation:
         if not shutil.which(self._config["CC"].split()[0]):
             flags = [flag for flag in self._config["CFLAGS"].split()
                      if not flag.startswith("-W") or flag.startswith("-Wno-")]
-            command += ["CC=cc", f"CFLAGS={' '.join(flags)}"]
+            command += ["CC=cc", f"CFLAGS={' '.join(flags)} -idirafter test/harness/include"]
         return [*command, *arguments]
 
     def _install_semsg(self) -> None:
@@ -104,9 +104,31 @@ class Installation:
             shutil.copy(Path(self._config["BINDIR"], name), self.bindir)
         for key in ("BINDIR", "PKGLIBDIR", "SHAREDIR", "LIBDIR"):
             _link_missing(Path(self._config[key]), self._relocated(key))
+        if not self._finds_own_files():
+            self._rewrite_paths()
+        if not self._finds_own_files():
+            raise RuntimeError(f"a copy of {self._config['BINDIR']} still uses the original files")
         # Whatever our umask is, the servers' account must get through.
         for folder, _, _ in os.walk(self._root):
             os.chmod(folder, 0o755)
+
+    def _finds_own_files(self) -> bool:
+        found = run([self.program("pg_config"), "--sharedir", "--pkglibdir"]).stdout.splitlines()
+        return [Path(path).resolve() for path in found] == [self.sharedir.resolve(),
+                                                            self.pkglibdir.resolve()]
+
+    def _rewrite_paths(self) -> None:
+        """Write our paths into the copied programs, as conda wrote its own.
+
+        conda builds under a long placeholder prefix and overwrites it on installing, padded with
+        NULs. The placeholder's length stays compiled in, which defeats PostgreSQL's relocation.
+        """
+        for name in _COPIED_PROGRAMS:
+            code = self.program(name).read_bytes()
+            for key in ("SHAREDIR", "PKGLIBDIR"):
+                ours = bytes(self._relocated(key)) + b"\0"
+                code = code.replace(os.fsencode(self._config[key]).ljust(len(ours), b"\0"), ours)
+            self.program(name).write_bytes(code)
 
     def program(self, name: str) -> Path:
         return self.bindir / name
