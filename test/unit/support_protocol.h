@@ -18,9 +18,9 @@
 #include "protocol/pack.h"
 
 #define EACH(item, array)                                                                          \
-	__typeof__(&(array)[0]) item = (array);                                                        \
-	item < (array) + sizeof(array) / sizeof((array)[0]);                                           \
-	item++
+	__typeof__ (&(array)[0])(item) = (array);                                                      \
+	(item) < (array) + sizeof(array) / sizeof((array)[0]);                                         \
+	(item)++
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
