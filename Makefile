@@ -34,6 +34,8 @@ all install installcheck:
 	$(error PostgreSQL's server headers are missing: install them, or set PG_CONFIG)
 endif
 
+all: semsg--1.0.sql
+
 $(OBJS): $(wildcard src/*/*.h)
 
 semsg--1.0.sql: $(sort $(wildcard src/schema/*.sql))

@@ -1,0 +1,38 @@
+/*
+ * compat.h
+ *		The differences between PostgreSQL majors, and nothing else.
+ */
+#ifndef SEMSG_COMPAT_H
+#define SEMSG_COMPAT_H
+
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/wait_event.h"
+
+#if PG_VERSION_NUM < 140000
+#error "semsg needs PostgreSQL 14 or later"
+#endif
+
+#if PG_VERSION_NUM < 150000
+#define MarkGUCPrefixReserved(prefix) EmitWarningsOnPlaceholders(prefix)
+#define SEMSG_HAVE_SHMEM_REQUEST_HOOK 0
+#else
+#define SEMSG_HAVE_SHMEM_REQUEST_HOOK 1
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define SEMSG_WAIT_SET_OWNER TopMemoryContext
+#define SEMSG_WAIT_EVENT(name) PG_WAIT_EXTENSION
+#define SEMSG_HAVE_TRANSACTION_TIMEOUT 0
+#else
+#define SEMSG_WAIT_SET_OWNER NULL
+#define SEMSG_WAIT_EVENT(name) WaitEventExtensionNew(name)
+#define SEMSG_HAVE_TRANSACTION_TIMEOUT 1
+#endif
+
+#endif

@@ -1,0 +1,27 @@
+/*
+ * locks.h
+ *		semsg's own heavyweight locks, one of each to a database.
+ *
+ * They are not advisory locks, which any role could take to stop the workers.
+ */
+#ifndef SEMSG_LOCKS_H
+#define SEMSG_LOCKS_H
+
+#include "storage/lockdefs.h"
+
+typedef enum SemsgLock
+{
+	SEMSG_LOCK_SEALING = 1,   /* to number messages and add to the send queue */
+	SEMSG_LOCK_APPLYING,      /* to change what is known of received messages */
+	SEMSG_LOCK_CONFIGURATION, /* shared by the transactions that have changed it */
+	SEMSG_LOCK_OUTBOX_ID      /* for a moment, to draw one */
+} SemsgLock;
+
+extern void semsg_lock(SemsgLock lock, LOCKMODE mode);
+extern bool semsg_try_lock(SemsgLock lock, LOCKMODE mode);
+extern void semsg_unlock(SemsgLock lock, LOCKMODE mode);
+
+/* Takes the lock to do a worker's job in a user's transaction, which must be fit for that. */
+extern void semsg_stand_in_for_worker(SemsgLock lock);
+
+#endif

@@ -1,0 +1,43 @@
+/*
+ * program.h
+ *		The SQL that applies a command: a call of its handler, or statements on an attached table.
+ */
+#ifndef SEMSG_PROGRAM_H
+#define SEMSG_PROGRAM_H
+
+#include "executor/spi.h"
+#include "nodes/pg_list.h"
+
+#include "extension/rights.h"
+#include "protocol/command.h"
+
+/* Takes a semsg.entry[], and returns the number and the outcome of the entries that it dealt with.
+ */
+typedef struct SemsgStatement
+{
+	char *sql;
+	SPIPlanPtr plan;
+} SemsgStatement;
+
+typedef struct SemsgProgram
+{
+	Oid function; /* one of these two is valid */
+	Oid relation;
+	Oid owner; /* of the function */
+	bool one_at_a_time;
+	int statement_count;
+	SemsgStatement *statements;
+} SemsgProgram;
+
+/*
+ * The programs to offer a command's entries to, in turn.  Raises an error if one cannot be run.
+ * They last until the next call.
+ */
+extern List *semsg_programs_for(SemsgCommandId command, Oid entry_array_type);
+
+extern SemsgRights semsg_become_program_owner(const SemsgProgram *program);
+
+/* Plans the statement when it is first needed.  Needs those rights, and SPI. */
+extern SPIPlanPtr semsg_plan_of(SemsgStatement *statement, Oid entry_array_type);
+
+#endif

@@ -1,0 +1,105 @@
+/*
+ * redact.c
+ *		Keeps passwords out of the server log.
+ *
+ * semsg never logs one itself, but PostgreSQL logs the statements that carry them: when they fail,
+ * are slow, or log_statement says so.
+ */
+#include "postgres.h"
+
+#include "tcop/tcopprot.h"
+
+#include "extension/redact.h"
+
+static emit_log_hook_type previous_emit_log_hook;
+
+/* Finds "user:password" in the next broker URL that has an "@" before its literal ends. */
+static const char *
+find_credentials(const char *text, size_t *length)
+{
+	static const char *const schemes[] = {"amqp", "amqps", "stomp", "stomp+ssl"};
+
+	for (const char *mark = strstr(text, "://"); mark; mark = strstr(mark + 1, "://"))
+	{
+		const char *start = mark + strlen("://");
+		bool ours = false;
+
+		for (size_t i = 0; i < lengthof(schemes); i++)
+		{
+			size_t size = strlen(schemes[i]);
+
+			ours |= (size_t) (mark - text) >= size &&
+					pg_strncasecmp(mark - size, schemes[i], size) == 0;
+		}
+		if (!ours)
+			continue;
+
+		*length = 0;
+		for (const char *p = start; *p && (*p != '\'' || p[1] == '\''); p += *p == '\'' ? 2 : 1)
+		{
+			if (*p == '@')
+				*length = p - start;
+		}
+		if (*length > 0)
+			return start;
+	}
+	return NULL;
+}
+
+static bool
+sets_key_password(const char *text)
+{
+	const char *call = strcasestr(text, "set_identity");
+	int commas = 0;
+
+	if (!call)
+		return false;
+
+	/* It is given by name, or else after the three files. */
+	for (const char *p = call; *p && *p != ';'; p++)
+		commas += *p == ',';
+	return strcasestr(call, "key_password") || commas >= 3;
+}
+
+static void
+mask(char *text)
+{
+	size_t length;
+
+	if (!text)
+		return;
+	for (char *found = text; (found = (char *) find_credentials(found, &length)); found += length)
+		memset(found, '*', length);
+}
+
+static void
+redact_log_entry(ErrorData *entry)
+{
+	size_t length;
+
+	mask(entry->message);
+	mask(entry->detail);
+	mask(entry->detail_log);
+	mask(entry->context);
+	mask(entry->internalquery);
+
+	if (debug_query_string && find_credentials(debug_query_string, &length))
+		entry->hide_stmt = true;
+	if (debug_query_string && sets_key_password(debug_query_string))
+	{
+		/* An entry that hides the statement already is one that quotes it. */
+		if (entry->hide_stmt)
+			entry->output_to_server = false;
+		entry->hide_stmt = true;
+	}
+
+	if (previous_emit_log_hook)
+		previous_emit_log_hook(entry);
+}
+
+void
+semsg_install_redaction(void)
+{
+	previous_emit_log_hook = emit_log_hook;
+	emit_log_hook = redact_log_entry;
+}

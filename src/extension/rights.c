@@ -1,0 +1,100 @@
+/*
+ * rights.c
+ *		Runs users' code, and queries on users' tables, with their owner's rights.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_namespace.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/syscache.h"
+
+#include "extension/compat.h"
+#include "extension/query.h"
+#include "extension/rights.h"
+
+static HeapTuple
+look_up(int cache, Oid oid)
+{
+	HeapTuple tuple = SearchSysCache1(cache, ObjectIdGetDatum(oid));
+
+	if (!HeapTupleIsValid(tuple))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("the object with OID %u has been dropped", oid)));
+	return tuple;
+}
+
+/* Whether the role could act as the owner anyway. */
+static bool
+is_trusted_by(Oid owner, Oid role)
+{
+	if (role == ROLE_PG_DATABASE_OWNER)
+	{
+		HeapTuple database = look_up(DATABASEOID, MyDatabaseId);
+
+		role = ((Form_pg_database) GETSTRUCT(database))->datdba;
+		ReleaseSysCache(database);
+	}
+	return role != ACL_ID_PUBLIC && is_member_of_role(role, owner);
+}
+
+/* Whoever can create a function in a schema on the path can have it called in place of another. */
+static bool
+is_safe_for(Oid owner, HeapTuple schema)
+{
+	bool is_default;
+	Datum acl_datum = SysCacheGetAttr(NAMESPACEOID, schema, Anum_pg_namespace_nspacl, &is_default);
+	Acl *acl = is_default ? NULL : DatumGetAclP(acl_datum);
+
+	for (int i = 0; acl && i < ACL_NUM(acl); i++)
+	{
+		const AclItem *item = &ACL_DAT(acl)[i];
+
+		if ((ACLITEM_GET_PRIVS(*item) & ACL_CREATE) && !is_trusted_by(owner, item->ai_grantee))
+			return false;
+	}
+	return is_trusted_by(owner, ((Form_pg_namespace) GETSTRUCT(schema))->nspowner);
+}
+
+SemsgRights
+semsg_become_owner(Oid owner, Oid schema)
+{
+	HeapTuple tuple = look_up(NAMESPACEOID, schema);
+	const char *name = NameStr(((Form_pg_namespace) GETSTRUCT(tuple))->nspname);
+	const char *path = is_safe_for(owner, tuple)
+						   ? psprintf("pg_catalog, %s, pg_temp", quote_identifier(name))
+						   : "pg_catalog, pg_temp";
+	SemsgRights saved;
+
+	ReleaseSysCache(tuple);
+	GetUserIdAndSecContext(&saved.user, &saved.security);
+	SetUserIdAndSecContext(owner, saved.security | SECURITY_LOCAL_USERID_CHANGE |
+									  SECURITY_RESTRICTED_OPERATION);
+	saved.nesting = NewGUCNestLevel();
+	semsg_set_for_now("search_path", path);
+	return saved;
+}
+
+SemsgRights
+semsg_become_table_owner(Oid relation)
+{
+	HeapTuple tuple = look_up(RELOID, relation);
+	Oid owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	Oid schema = ((Form_pg_class) GETSTRUCT(tuple))->relnamespace;
+
+	ReleaseSysCache(tuple);
+	return semsg_become_owner(owner, schema);
+}
+
+void
+semsg_restore_rights(SemsgRights saved)
+{
+	AtEOXact_GUC(false, saved.nesting);
+	SetUserIdAndSecContext(saved.user, saved.security);
+}

@@ -1,0 +1,26 @@
+/*
+ * rights.h
+ *		Runs users' code, and queries on users' tables, with their owner's rights.
+ */
+#ifndef SEMSG_RIGHTS_H
+#define SEMSG_RIGHTS_H
+
+typedef struct SemsgRights
+{
+	Oid user;
+	int security;
+	int nesting;
+} SemsgRights;
+
+/*
+ * Begins a security-restricted operation as the owner of an object in this schema.  The search_path
+ * is pg_catalog, followed by that schema unless others can create objects in it.  After an error,
+ * the abort puts everything back.
+ */
+extern SemsgRights semsg_become_owner(Oid owner, Oid schema);
+extern SemsgRights semsg_become_table_owner(Oid relation);
+
+/* Also undoes every SET since. */
+extern void semsg_restore_rights(SemsgRights saved);
+
+#endif

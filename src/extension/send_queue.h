@@ -1,0 +1,41 @@
+/*
+ * send_queue.h
+ *		The sealed messages that wait for a broker, and their signing.
+ */
+#ifndef SEMSG_SEND_QUEUE_H
+#define SEMSG_SEND_QUEUE_H
+
+#include "nodes/pg_list.h"
+
+#include "protocol/envelope.h"
+
+/* One allocation, which holds its text too. */
+typedef struct SemsgSealed
+{
+	int64 queue_id;
+	int entries;
+	bool spec_signature;
+	SemsgEnvelope envelope;
+	SemsgText pack;
+} SemsgSealed;
+
+/* The route's next messages after this queue id, allocated in the given context. */
+extern List *semsg_load_sealed(const char *route, int64 after, int limit, MemoryContext context);
+
+/* Takes messages off the queue because a broker has accepted them.  The list holds SemsgSealed. */
+extern void semsg_record_accepted(const char *route, List *messages);
+
+/* Takes a message off the queue and makes it a dead letter. */
+extern void semsg_record_refused(const char *route, const SemsgSealed *sealed, const char *detail,
+								 int attempts);
+
+/* Notes which files to sign with.  Needs a transaction, which signing does not. */
+extern void semsg_load_signing_settings(void);
+
+/*
+ * Signs with what the files hold now, so that a renewed certificate covers the backlog.  The result
+ * lasts until the next call, and is NULL on failure.
+ */
+extern const SemsgMessage *semsg_sign_sealed(const SemsgSealed *sealed, SemsgError *error);
+
+#endif

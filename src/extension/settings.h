@@ -1,0 +1,23 @@
+/*
+ * settings.h
+ *		The semsg.* parameters.
+ */
+#ifndef SEMSG_SETTINGS_H
+#define SEMSG_SETTINGS_H
+
+extern bool semsg_enabled;
+extern int semsg_journal_retention_s;
+extern int semsg_max_attempts;
+extern int semsg_max_backoff_ms;
+extern int semsg_lock_timeout_ms;
+extern int semsg_broker_timeout_ms;
+extern int semsg_heartbeat_ms;
+extern int semsg_max_unverified_letters;
+extern int semsg_max_unverified_kb;
+
+extern void semsg_define_settings(void);
+
+/* How long to wait after so many failures in a row. */
+extern int semsg_backoff_ms(int failures);
+
+#endif

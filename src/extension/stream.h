@@ -1,0 +1,21 @@
+/*
+ * stream.h
+ *		The names of streams.
+ *
+ * A stream that takes over from another says so in its name: "ID.PREVIOUS_ID.N" means that its
+ *first message follows message N of that one.  Receivers can so keep the order across a restart of
+ *the sender.  To others the name is opaque.
+ */
+#ifndef SEMSG_STREAM_H
+#define SEMSG_STREAM_H
+
+/* previous is a stream's name, or is NULL or empty. */
+extern char *semsg_new_stream(const char *previous, int64 last_sequence);
+
+/* The part of the name that identifies the stream: the ID of one of ours, or else all of it. */
+extern const char *semsg_stream_id(const char *name);
+
+/* Finds the message that the stream's first one follows, if the name tells of one. */
+extern bool semsg_stream_predecessor(const char *name, const char **id, int64 *sequence);
+
+#endif

@@ -1,0 +1,83 @@
+-- Brokers: named sets of independent URLs.
+
+CREATE TABLE semsg_internal.broker (
+    name text PRIMARY KEY,
+    urls text[] NOT NULL,       -- with their passwords
+    ca_file text);
+CALL semsg_internal.keep_in_dumps('semsg_internal.broker');
+CALL semsg_internal.tell_workers_of('semsg_internal.broker');
+
+-- The URL without its password, or an error.
+CREATE FUNCTION semsg_internal.display_url(url text) RETURNS text
+LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'semsg_display_url';
+
+CREATE FUNCTION semsg.add_broker(name text, urls text[], replace boolean DEFAULT false)
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    name := semsg_internal.object_name(name);
+    urls := ARRAY(SELECT unnest(urls));
+    IF cardinality(urls) = 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'a broker needs at least one URL',
+            HINT = 'For example, ARRAY[''amqps://mq.example.org''].';
+    END IF;
+    IF (SELECT count(DISTINCT semsg_internal.display_url(u)) FROM unnest(urls) u)
+       < cardinality(urls) THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'the same URL is given twice';
+    END IF;
+
+    INSERT INTO semsg_internal.broker VALUES (name, urls)
+    ON CONFLICT ON CONSTRAINT broker_pkey DO UPDATE SET urls = excluded.urls WHERE replace;
+    IF NOT FOUND THEN
+        CALL semsg_internal.refuse_duplicate('broker', name);
+    END IF;
+END $$;
+COMMENT ON FUNCTION semsg.add_broker IS
+    'names a set of independent brokers: messages go to any one, and are taken from all';
+
+CREATE FUNCTION semsg_internal.existing_broker(name text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM FROM semsg_internal.broker b WHERE b.name = btrim(existing_broker.name) FOR KEY SHARE;
+    IF NOT FOUND THEN
+        CALL semsg_internal.refuse_missing('broker', name, 'brokers');
+    END IF;
+    RETURN btrim(name);
+END $$;
+
+CREATE FUNCTION semsg.set_broker_ca(name text, ca_file text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    CALL semsg_internal.require_superuser(current_user, 'name files on the server');
+    name := semsg_internal.existing_broker(name);
+    PERFORM pg_read_binary_file(ca_file, 0, 1);
+    UPDATE semsg_internal.broker b SET ca_file = ca_file WHERE b.name = name;
+END $$;
+COMMENT ON FUNCTION semsg.set_broker_ca IS
+    'names a file of CAs for a broker''s TLS certificate, besides those in the CA directory';
+
+CREATE FUNCTION semsg.remove_broker(name text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    name := semsg_internal.existing_broker(name);
+    DELETE FROM semsg_internal.broker b WHERE b.name = name;
+EXCEPTION WHEN foreign_key_violation THEN
+    RAISE dependent_objects_still_exist USING
+        MESSAGE = format('broker "%s" is in use', name),
+        HINT = 'Remove its routes and subscriptions first.';
+END $$;
+COMMENT ON FUNCTION semsg.remove_broker IS 'removes a broker that nothing uses';
+
+-- A barrier, so that no function in the reader's query can be shown a password.
+CREATE VIEW semsg.brokers WITH (security_barrier) AS
+SELECT name, ARRAY(SELECT semsg_internal.display_url(u) FROM unnest(urls) u) AS urls, ca_file
+FROM semsg_internal.broker;
+COMMENT ON VIEW semsg.brokers IS 'the brokers and their URLs, without passwords';
+
+CALL semsg_internal.allow('monitor',
+    'SELECT ON semsg.brokers', 'EXECUTE ON FUNCTION semsg_internal.display_url');
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.add_broker, semsg.remove_broker');

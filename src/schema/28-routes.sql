@@ -1,0 +1,91 @@
+-- Routes: which entries go to which address.
+
+CREATE TABLE semsg_internal.route (
+    name text PRIMARY KEY,
+    broker text NOT NULL REFERENCES semsg_internal.broker,
+    address text NOT NULL,
+    commands text[],            -- NULL for all
+    prefixes text[] NOT NULL,
+    ttl interval,
+    spec_signature boolean NOT NULL,
+    max_message_size int NOT NULL,
+    home text NOT NULL);
+CALL semsg_internal.keep_in_dumps('semsg_internal.route');
+CALL semsg_internal.tell_workers_of('semsg_internal.route');
+
+CREATE FUNCTION semsg.add_route(
+    name text, broker text, address text, commands text[] DEFAULT NULL,
+    prefixes text[] DEFAULT NULL, ttl interval DEFAULT NULL, spec_signature boolean DEFAULT true,
+    max_message_size int DEFAULT 1048576, replace boolean DEFAULT false)
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    name := semsg_internal.object_name(name);
+    IF cardinality(commands) = 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'a route without commands would carry nothing',
+            HINT = 'Leave commands out to carry all of them.';
+    END IF;
+    IF ttl NOT BETWEEN '1 millisecond' AND '100 years' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'ttl must be between a millisecond and 100 years',
+            HINT = 'Leave it out for messages that never expire.';
+    END IF;
+    IF (max_message_size BETWEEN 16384 AND 8388608) IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'max_message_size must be between 16384 and 8388608 bytes';
+    END IF;
+
+    INSERT INTO semsg_internal.route
+    SELECT name, semsg_internal.existing_broker(broker),
+           semsg_internal.required(address, 'address'), semsg_internal.command_list(commands),
+           semsg_internal.prefix_list(coalesce(prefixes, '{*}')), ttl,
+           spec_signature IS NOT FALSE, max_message_size, h.home
+    FROM semsg_internal.this_home h
+    ON CONFLICT ON CONSTRAINT route_pkey DO UPDATE
+    SET broker = excluded.broker, address = excluded.address, commands = excluded.commands,
+        prefixes = excluded.prefixes, ttl = excluded.ttl, spec_signature = excluded.spec_signature,
+        max_message_size = excluded.max_message_size
+    WHERE replace;
+    IF NOT FOUND THEN
+        CALL semsg_internal.refuse_duplicate('route', name);
+    END IF;
+END $$;
+COMMENT ON FUNCTION semsg.add_route IS 'sends the entries that match to an address at a broker';
+
+CREATE FUNCTION semsg.remove_route(name text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    unsent bigint;
+BEGIN
+    PERFORM semsg_internal.lock_sealing();
+    DELETE FROM semsg_internal.route r WHERE r.name = name;
+    IF NOT FOUND THEN
+        CALL semsg_internal.refuse_missing('route', name, 'routes');
+    END IF;
+    -- The row stays so that Created never falls, but no stream is to follow this one.
+    UPDATE semsg_internal.stream_head h SET stream = '', era = '' WHERE h.route = name;
+
+    WITH dequeued AS (DELETE FROM semsg_internal.send_queue q WHERE q.route = name RETURNING message),
+    unrouted AS (
+        UPDATE semsg_internal.sent_message m SET route = NULL
+        FROM dequeued WHERE m.id = dequeued.message RETURNING m.entries)
+    SELECT sum(entries) INTO unsent FROM unrouted;
+    IF unsent > 0 THEN
+        INSERT INTO semsg_internal.tally VALUES ('route', NULL, 'unrouted', unsent);
+        RAISE WARNING USING
+            MESSAGE = format('%s entries that waited for route "%s" are now unrouted', unsent, name),
+            HINT = 'semsg.replay() can send them on another route.';
+    END IF;
+END $$;
+COMMENT ON FUNCTION semsg.remove_route IS 'removes a route; what it had not sent becomes unrouted';
+
+CREATE VIEW semsg.routes AS
+SELECT name, broker, address, commands, prefixes, ttl, spec_signature, max_message_size
+FROM semsg_internal.route;
+COMMENT ON VIEW semsg.routes IS 'where entries are sent';
+
+CALL semsg_internal.allow('monitor', 'SELECT ON semsg.routes');
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.add_route, semsg.remove_route');

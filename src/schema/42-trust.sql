@@ -1,0 +1,66 @@
+-- Who may send what.  DNs are kept in canonical form.
+
+CREATE TABLE semsg_internal.trust (
+    subject text PRIMARY KEY,
+    issuer text,                -- NULL until the first message pins it
+    root text,                  -- pinned too, since any CA can name a sub-CA after the issuer
+    commands text[] NOT NULL,
+    prefixes text[] NOT NULL,
+    lfn_prefixes text[] NOT NULL,
+    allow_proxy boolean NOT NULL,
+    spec_signature boolean NOT NULL,
+    max_entries_per_hour bigint);
+CALL semsg_internal.keep_in_dumps('semsg_internal.trust');
+
+CREATE FUNCTION semsg.trust(
+    dn text, commands text[], prefixes text[], issuer text DEFAULT NULL,
+    lfn_prefixes text[] DEFAULT NULL, allow_proxy boolean DEFAULT false,
+    spec_signature boolean DEFAULT false, max_entries_per_hour bigint DEFAULT NULL)
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    IF coalesce(cardinality(commands), 0) = 0 OR prefixes IS NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'a sender must be trusted for some commands and some prefixes',
+            HINT = 'For example, commands => ''{Chmod,Chown}'', prefixes => ''{/data}''.';
+    END IF;
+    IF max_entries_per_hour < 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'max_entries_per_hour must not be negative';
+    END IF;
+
+    INSERT INTO semsg_internal.trust AS t
+    VALUES (semsg_internal.normal_dn(semsg_internal.required(dn, 'dn')),
+            semsg_internal.normal_dn(issuer), NULL, semsg_internal.command_list(commands),
+            semsg_internal.prefix_list(prefixes),
+            semsg_internal.prefix_list(coalesce(lfn_prefixes, prefixes)),
+            allow_proxy IS TRUE, spec_signature IS TRUE, max_entries_per_hour)
+    ON CONFLICT (subject) DO UPDATE
+    SET issuer = coalesce(excluded.issuer, t.issuer),
+        root = CASE WHEN coalesce(excluded.issuer, t.issuer) = t.issuer THEN t.root END,
+        commands = excluded.commands, prefixes = excluded.prefixes,
+        lfn_prefixes = excluded.lfn_prefixes, allow_proxy = excluded.allow_proxy,
+        spec_signature = excluded.spec_signature,
+        max_entries_per_hour = excluded.max_entries_per_hour;
+END $$;
+COMMENT ON FUNCTION semsg.trust IS
+    'lets a sender use some commands on some files, in place of what it could do before';
+
+CREATE FUNCTION semsg.distrust(dn text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    DELETE FROM semsg_internal.trust WHERE subject = semsg_internal.normal_dn(dn);
+    IF NOT FOUND THEN
+        CALL semsg_internal.refuse_missing('trusted sender', dn, 'trusted_senders');
+    END IF;
+END $$;
+COMMENT ON FUNCTION semsg.distrust IS 'stops trusting a sender, and forgets its pinned issuer';
+
+CREATE VIEW semsg.trusted_senders AS
+SELECT subject AS dn, commands, prefixes, issuer, root, lfn_prefixes, allow_proxy, spec_signature,
+       max_entries_per_hour
+FROM semsg_internal.trust;
+COMMENT ON VIEW semsg.trusted_senders IS 'who may send which commands for which files';
+
+CALL semsg_internal.allow('monitor', 'SELECT ON semsg.trusted_senders');
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.trust, semsg.distrust');

@@ -1,0 +1,192 @@
+-- Attachments: tables with a row for each file, whose columns map straight to entries.
+--
+-- Like set_handler(), attach() runs with its caller's rights, and a trigger guards the table.
+
+CREATE TABLE semsg_internal.attachment (
+    relation regclass PRIMARY KEY,
+    columns jsonb NOT NULL,     -- from a parameter of attach() to the name of a column
+    send text[] NOT NULL,
+    apply text[] NOT NULL);
+CALL semsg_internal.keep_in_dumps('semsg_internal.attachment');
+
+CREATE FUNCTION semsg_internal.guard_table_setting() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg_internal.require_rights_of(relowner, 'table ' || oid::regclass::text)
+    FROM pg_class WHERE oid IN (OLD.relation, NEW.relation);
+    IF TG_OP = 'DELETE' THEN
+        RETURN OLD;
+    END IF;
+    -- Else the row would take hold of whichever table gets that OID later.
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = NEW.relation) THEN
+        RAISE undefined_table USING MESSAGE = format('table %s does not exist', NEW.relation);
+    END IF;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE ON semsg_internal.attachment
+FOR EACH ROW EXECUTE FUNCTION semsg_internal.guard_table_setting();
+ALTER TABLE semsg_internal.attachment ENABLE ALWAYS TRIGGER guard;
+
+CREATE FUNCTION semsg_internal.capture_row() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_capture_row';
+
+-- The column that a user means, spelled as it is or as SQL would fold or quote it.
+CREATE FUNCTION semsg_internal.mapped_column(relation regclass, parameter text, given text)
+RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    found_column record;
+    wanted text;
+BEGIN
+    SELECT attname, atttypid, typcategory INTO found_column
+    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
+      AND attname::text IN (given, lower(btrim(given)), btrim(given, ' "'))
+    ORDER BY attname::text <> given LIMIT 1;
+    IF NOT FOUND THEN
+        RAISE undefined_column USING
+            MESSAGE = format('column "%s" of table %s does not exist', given, relation),
+            DETAIL = format('It was given as %s.', parameter);
+    END IF;
+
+    wanted := CASE
+        WHEN parameter IN ('filename', 'lfn', 'acl') AND found_column.typcategory <> 'S' THEN 'text'
+        WHEN parameter = 'available' AND found_column.typcategory <> 'B' THEN 'a boolean'
+        WHEN parameter = 'size' AND found_column.typcategory <> 'N' THEN 'a number'
+        WHEN parameter = 'mode' AND found_column.typcategory NOT IN ('N', 'S')
+            THEN 'an integer or text' END;
+    IF wanted IS NOT NULL THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column "%s" is of type %s, but %s must be %s', found_column.attname,
+                             found_column.atttypid::regtype, parameter, wanted);
+    END IF;
+    RETURN found_column.attname;
+END $$;
+
+-- The commands that a user asked for, or else all that the columns allow.
+CREATE FUNCTION semsg_internal.attached_commands(columns jsonb, asked text[]) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    need record;
+    allowed text[] := '{}';
+BEGIN
+    asked := semsg_internal.command_list(asked);
+    FOR need IN VALUES
+        ('AddReplica', columns ?& '{lfn,size}', 'lfn and size'),
+        ('Chmod', columns ? 'mode', 'mode'),
+        ('Chown', columns ?| '{username,groupname}', 'username or groupname'),
+        ('FileAvailable', columns ? 'available', 'available'),
+        ('FileDeleted', true, NULL),
+        ('FileNotAvailable', columns ? 'available', 'available'),
+        ('SetACL', columns ? 'acl', 'acl')
+    LOOP
+        IF need.column2 THEN
+            allowed := allowed || need.column1;
+        ELSIF need.column1 = ANY (asked) THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('%s needs a column for %s', need.column1, need.column3);
+        END IF;
+    END LOOP;
+    IF NOT asked <@ allowed THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('an attached table can send and apply only %s', allowed);
+    END IF;
+    RETURN coalesce(asked, allowed);
+END $$;
+
+CREATE FUNCTION semsg_internal.check_user_table(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    class pg_class;
+BEGIN
+    PERFORM semsg_internal.required(relation::text, 'relation');
+    SELECT * INTO class FROM pg_class WHERE oid = relation;
+    IF NOT FOUND OR class.relkind NOT IN ('r', 'p') OR class.relpersistence = 't' THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a permanent table', relation);
+    END IF;
+    IF class.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = relation) THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('table %s has children, which do not inherit triggers', relation),
+            HINT = 'Name each child table instead, or use declarative partitioning.';
+    END IF;
+    PERFORM semsg_internal.require_rights_of(class.relowner, 'table ' || relation::text);
+    PERFORM semsg_internal.grant_helpers(class.relowner);
+END $$;
+
+CREATE FUNCTION semsg.detach(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    DELETE FROM semsg_internal.attachment a WHERE a.relation = detach.relation;
+    IF NOT FOUND THEN
+        CALL semsg_internal.refuse_missing('attachment of', relation::text, 'attachments');
+    END IF;
+    IF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'semsg_capture') THEN
+        EXECUTE format('DROP TRIGGER semsg_capture ON %s', relation);
+    END IF;
+END $$;
+COMMENT ON FUNCTION semsg.detach IS 'undoes attach()';
+
+CREATE FUNCTION semsg.attach(
+    relation regclass, filename text, mode text DEFAULT NULL, username text DEFAULT NULL,
+    groupname text DEFAULT NULL, acl text DEFAULT NULL, available text DEFAULT NULL,
+    send text[] DEFAULT NULL, apply text[] DEFAULT NULL,
+    lfn text DEFAULT NULL, guid text DEFAULT NULL, size text DEFAULT NULL,
+    csumtype text DEFAULT NULL, csumvalue text DEFAULT NULL, server text DEFAULT NULL,
+    status text DEFAULT NULL, f_type text DEFAULT NULL, poolname text DEFAULT NULL,
+    fs text DEFAULT NULL, replace boolean DEFAULT false)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    columns jsonb;
+BEGIN
+    PERFORM semsg_internal.check_user_table(relation), semsg_internal.required(filename, 'filename');
+    SELECT jsonb_object_agg(key, semsg_internal.mapped_column(relation, key, value)) INTO columns
+    FROM jsonb_each_text(jsonb_strip_nulls(jsonb_build_object(
+        'filename', filename, 'mode', mode, 'username', username, 'groupname', groupname, 'acl', acl,
+        'available', available, 'lfn', lfn, 'guid', guid, 'size', size, 'csumtype', csumtype,
+        'csumvalue', csumvalue, 'server', server, 'status', status, 'f_type', f_type,
+        'poolname', poolname, 'fs', fs)));
+    IF lfn IS NOT NULL AND size IS NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'AddReplica needs a column for size';
+    END IF;
+    send := semsg_internal.attached_commands(columns, send);
+    apply := CASE WHEN apply IS NULL
+                  THEN array_remove(semsg_internal.attached_commands(columns, NULL), 'FileDeleted')
+                  ELSE semsg_internal.attached_commands(columns, apply) END;
+
+    IF EXISTS (SELECT FROM semsg_internal.attachment a WHERE a.relation = relation) THEN
+        IF replace IS NOT TRUE THEN
+            CALL semsg_internal.refuse_duplicate('attachment of', relation::text);
+        END IF;
+        PERFORM semsg.detach(relation);
+    END IF;
+    INSERT INTO semsg_internal.attachment VALUES (relation, columns, send, apply);
+
+    IF cardinality(send) > 0 THEN
+        EXECUTE format('CREATE TRIGGER semsg_capture AFTER %s UPDATE OR DELETE ON %s
+                        FOR EACH ROW EXECUTE FUNCTION semsg_internal.capture_row()',
+                       CASE WHEN 'AddReplica' = ANY (send) THEN 'INSERT OR' END, relation);
+    END IF;
+END $$;
+COMMENT ON FUNCTION semsg.attach IS
+    'maps the columns of a table of files, so that its changes are sent and others'' are applied';
+
+CREATE VIEW semsg.attachments AS
+SELECT relation, columns, send, apply FROM semsg_internal.attachment;
+COMMENT ON VIEW semsg.attachments IS 'the attached tables, with their columns and commands';
+
+CREATE VIEW semsg.handlers AS
+SELECT command, function, NULL::regclass AS relation FROM semsg_internal.handler
+UNION ALL
+SELECT command, NULL, relation FROM semsg_internal.attachment, unnest(apply) command
+WHERE command NOT IN (SELECT command FROM semsg_internal.handler);
+COMMENT ON VIEW semsg.handlers IS 'the function, or else the attached tables, that apply each command';
+
+-- The owner of a partitioned table needs the trigger's function to add a partition.
+CALL semsg_internal.allow('helpers', 'EXECUTE ON FUNCTION semsg_internal.capture_row');
+CALL semsg_internal.allow('monitor', 'SELECT ON semsg.attachments, semsg.handlers');
+CALL semsg_internal.allow('admin',
+    'SELECT, INSERT, DELETE ON semsg_internal.attachment',
+    'EXECUTE ON FUNCTION semsg.attach, semsg.detach, semsg_internal.check_user_table',
+    'EXECUTE ON FUNCTION semsg_internal.mapped_column, semsg_internal.attached_commands');

@@ -1,0 +1,117 @@
+-- Writes the SQL that applies a command to an attached table.  The applier caches the plans.
+
+CREATE VIEW semsg_internal.attached_column AS
+SELECT a.relation, c.key AS parameter, c.value AS column_name, t.attnum, t.atttypid,
+       y.typcategory, pg_get_expr(d.adbin, d.adrelid) AS column_default
+FROM semsg_internal.attachment a
+CROSS JOIN jsonb_each_text(a.columns) c
+LEFT JOIN pg_attribute t ON t.attrelid = a.relation AND t.attname = c.value AND NOT t.attisdropped
+LEFT JOIN pg_type y ON y.oid = t.atttypid
+LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (t.attrelid, t.attnum);
+
+-- The value that a command gives each column, as expressions over the row "t" and the entry "e".
+-- NULL leaves a column as it is.
+CREATE FUNCTION semsg_internal.attached_values(
+    of_relation regclass, command text, OUT target text, OUT if_present text, OUT if_new text)
+RETURNS SETOF record
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT quote_ident(c.column_name),
+           CASE WHEN c.parameter <> 'mode' THEN format('coalesce(%s, t.%I)', v.typed, c.column_name)
+                WHEN c.typcategory = 'S' THEN format(
+                    'coalesce(semsg.mode_text((coalesce(semsg.mode_bits(nullif(t.%1$I::text, '''')), 0)'
+                    ' & %2$s) | %3$s, t.%1$I::text), t.%1$I)', c.column_name, w.kept_bits, w.value)
+                ELSE format('coalesce((coalesce(t.%1$I::bigint, 0) & %2$s) | %3$s, t.%1$I)',
+                            c.column_name, w.kept_bits, w.value) END,
+           format('coalesce(%s, %s)',
+                  CASE WHEN c.parameter = 'mode' AND c.typcategory = 'S'
+                       THEN format('semsg.mode_text(%s)', w.value) ELSE v.typed END,
+                  coalesce(c.column_default, 'NULL'))
+    FROM (VALUES ('Chmod', 'mode', 'e.unixperm', ~4095),
+                 ('Chown', 'username', 'e.username', NULL),
+                 ('Chown', 'groupname', 'e.groupname', NULL),
+                 ('SetACL', 'acl', 'e.aclentries', NULL),
+                 ('SetACL', 'mode', 'semsg.acl_mode(e.aclentries)', ~511),
+                 ('FileAvailable', 'available', 'true', NULL),
+                 ('FileNotAvailable', 'available', 'false', NULL),
+                 ('AddReplica', 'available', 'coalesce(e.status = ''-'', true)', NULL)
+          UNION ALL
+          SELECT f.command, f.field, 'e.' || f.field, ~4095
+          FROM semsg_internal.command_fields() f WHERE f.command = 'AddReplica')
+         AS w (for_command, parameter, value, kept_bits)
+    JOIN semsg_internal.attached_column c ON c.relation = of_relation AND c.parameter = w.parameter,
+    -- A cast to a string type would cut a long value short, where an assignment refuses it.
+    LATERAL (SELECT CASE WHEN c.typcategory = 'S' THEN w.value
+                         ELSE format('%s::%s', w.value, format_type(c.atttypid, -1)) END) v (typed)
+    WHERE w.for_command = command
+    ORDER BY c.attnum;
+END;
+
+-- The conditions under which a row is an entry's file, to be tried in turn: by the name as it was
+-- sent, and then by its normal form.  An index on semsg.normal_name() finds every spelling at once.
+CREATE FUNCTION semsg_internal.attached_lookups(of_relation regclass) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN (
+    SELECT CASE WHEN normal.expression IS NOT NULL
+                THEN ARRAY[format('semsg.normal_name(t.%I) = e.normal_name', c.column_name)]
+                ELSE ARRAY[format('t.%I = e.filename%s', c.column_name, padded),
+                           format('t.%I = e.normal_name%s AND e.normal_name <> e.filename',
+                                  c.column_name, padded)] END
+    FROM semsg_internal.attached_column c
+    CROSS JOIN LATERAL (SELECT CASE c.atttypid WHEN 'bpchar'::regtype THEN '::bpchar' END) p (padded)
+    LEFT JOIN LATERAL (
+        SELECT expression FROM pg_index i, pg_get_indexdef(i.indexrelid, 1, true) expression
+        WHERE i.indrelid = of_relation AND i.indisvalid AND i.indpred IS NULL
+          AND expression IN (format('semsg.normal_name(%I)', c.column_name),
+                             format('semsg.normal_name(%I::text)', c.column_name))
+        LIMIT 1) normal ON true
+    WHERE c.relation = of_relation AND c.parameter = 'filename');
+
+-- Statements that each take a semsg.entry[] and return outcomes, like a set handler.  Each is given
+-- the entries that those before it left without one.
+CREATE FUNCTION semsg_internal.attached_statements(relation regclass, command text)
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    missing text;
+    targets text;
+    if_present text;
+    if_new text;
+    differs text;
+    lookup text;
+BEGIN
+    SELECT min(c.column_name) INTO missing FROM semsg_internal.attached_column c
+    WHERE c.relation = relation AND c.attnum IS NULL;
+    IF missing IS NOT NULL THEN
+        RAISE undefined_column USING
+            MESSAGE = format('attached column "%s" of table %s does not exist', missing, relation);
+    END IF;
+
+    SELECT string_agg(v.target, ', '), string_agg(v.if_present, ', '), string_agg(v.if_new, ', '),
+           string_agg(format('t.%s IS DISTINCT FROM %s', v.target, v.if_present), ' OR ')
+    INTO targets, if_present, if_new, differs
+    FROM semsg_internal.attached_values(relation, command) v;
+
+    FOREACH lookup IN ARRAY semsg_internal.attached_lookups(relation) LOOP
+        IF command = 'FileDeleted' THEN
+            RETURN NEXT format('DELETE FROM %s t USING unnest($1) e WHERE %s '
+                               'RETURNING e.number, ''applied''::text', relation, lookup);
+        ELSE
+            RETURN NEXT format('UPDATE %s t SET (%s) = ROW(%s) FROM unnest($1) e WHERE %s AND (%s) '
+                               'RETURNING e.number, ''applied''::text',
+                               relation, targets, if_present, lookup, differs);
+        END IF;
+        RETURN NEXT format('SELECT e.number, ''unchanged''::text FROM unnest($1) e, %s t WHERE %s',
+                           relation, lookup);
+    END LOOP;
+
+    IF command = 'AddReplica' THEN
+        RETURN NEXT format(
+            'WITH added AS (INSERT INTO %s (%I, %s) SELECT e.filename, %s FROM unnest($1) e) '
+            'SELECT e.number, ''applied''::text FROM unnest($1) e',
+            relation,
+            (SELECT a.columns ->> 'filename' FROM semsg_internal.attachment a
+             WHERE a.relation = relation),
+            targets, if_new);
+    END IF;
+END $$;

@@ -1,0 +1,164 @@
+-- Dead letters: what could not be applied or sent, kept until a DBA retries or discards it.
+
+-- A letter holds one of: a received message as it came (wire); the entries of a verified message
+-- (pack); one of those entries (pack and number); or a message that a broker refused (sent_message).
+CREATE TABLE semsg_internal.dead_letter (
+    id bigserial PRIMARY KEY,
+    failed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    reason text NOT NULL,
+    detail text NOT NULL,
+    attempts int NOT NULL,
+    route text,
+    subscription text,
+    verified boolean NOT NULL,
+    sender_dn text,             -- only a claim unless verified
+    sender int,
+    stream text,
+    sequence bigint,
+    created bigint,
+    command text,
+    entries int,
+    number int,
+    pack bytea,
+    wire bytea,
+    cut_short boolean NOT NULL DEFAULT false,
+    sent_message bigint);
+CREATE INDEX ON semsg_internal.dead_letter (id) WHERE NOT verified;
+CREATE INDEX ON semsg_internal.dead_letter (sent_message) WHERE sent_message IS NOT NULL;
+CREATE INDEX ON semsg_internal.dead_letter (sender_dn, stream, sequence)
+    WHERE verified AND wire IS NOT NULL;
+CALL semsg_internal.compress_fast('semsg_internal.dead_letter', 'wire');
+CALL semsg_internal.keep_in_dumps('semsg_internal.dead_letter', 'semsg_internal.dead_letter_id_seq');
+
+-- Anyone who can reach the broker can make unverified letters, so only the newest are kept.
+CREATE FUNCTION semsg_internal.cap_unverified_letters(max_count int, max_bytes bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    WITH newest_first AS (
+        SELECT id, count(*) OVER newer AS letters, sum(octet_length(wire)) OVER newer AS bytes
+        FROM semsg_internal.dead_letter WHERE NOT verified
+        WINDOW newer AS (ORDER BY id DESC)),
+    dropped AS (
+        DELETE FROM semsg_internal.dead_letter
+        WHERE id = ANY (ARRAY(SELECT id FROM newest_first
+                              WHERE letters > max_count OR bytes > max_bytes))
+        RETURNING subscription)
+    INSERT INTO semsg_internal.tally
+    SELECT 'subscription', subscription, 'dropped letter', count(*) FROM dropped GROUP BY subscription;
+END $$;
+
+CREATE VIEW semsg.dead_letters AS
+SELECT d.id, d.failed_at, d.reason, d.detail, d.attempts, d.route, d.subscription,
+       d.sender_dn AS sender, d.verified, d.stream, d.sequence, d.command, d.entries, e.filename,
+       semsg_internal.entry_fields(e) AS entry, d.wire AS message
+FROM semsg_internal.dead_letter d
+LEFT JOIN semsg_internal.unpack(CASE WHEN d.number IS NOT NULL THEN d.pack END) e ON true;
+COMMENT ON VIEW semsg.dead_letters IS 'the entries and messages that could not be applied or sent';
+
+-- In the order in which their senders made them.
+CREATE FUNCTION semsg_internal.chosen_letters(
+    id bigint, reason text, sender text, command text, prefix text, before timestamptz)
+RETURNS TABLE (letter bigint, was_refused boolean)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_custom_plan AS $$
+#variable_conflict use_variable
+DECLARE
+    reasons CONSTANT text[] := '{malformed, bad signature, untrusted, forbidden, expired, late,
+                                 over limit, handler failed, refused by the broker}';
+BEGIN
+    IF num_nonnulls(id, reason, sender, command, prefix, before) = 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'no dead letter was named',
+            HINT = 'Give an id or a filter. To choose all, use before => now().';
+    END IF;
+    reason := translate(lower(btrim(reason)), '_-', '  ');
+    IF reason <> ALL (reasons) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('"%s" is not a reason for a dead letter', reason),
+            HINT = format('The reasons are: %s.', array_to_string(reasons, ', '));
+    END IF;
+    sender := semsg_internal.normal_dn(sender);
+    IF command IS NOT NULL THEN
+        command := semsg_internal.command_name(command);
+    END IF;
+    IF prefix IS NOT NULL THEN
+        prefix := semsg_internal.normal_prefix(prefix);
+    END IF;
+    IF id IS NOT NULL AND NOT EXISTS (SELECT FROM semsg_internal.dead_letter d WHERE d.id = id) THEN
+        CALL semsg_internal.refuse_missing('dead letter', id::text, 'dead_letters');
+    END IF;
+
+    RETURN QUERY
+    SELECT d.id, d.sent_message IS NOT NULL FROM semsg_internal.dead_letter d
+    WHERE (id IS NULL OR d.id = id)
+      AND (reason IS NULL OR d.reason = reason)
+      AND (sender IS NULL OR d.sender_dn = sender)
+      AND (command IS NULL OR d.command = command)
+      AND (before IS NULL OR d.failed_at <= before)
+      AND (prefix IS NULL OR (SELECT bool_and(semsg_internal.file_within(e.file, ARRAY[prefix]))
+                              FROM semsg_internal.split_pack(d.pack) e))
+    ORDER BY d.sender_dn, d.created, d.sequence, d.number, d.id;
+END $$;
+
+-- Tries received letters again, in the order given, and returns how many are gone.
+CREATE FUNCTION semsg_internal.retry_received(ids bigint[], force boolean) RETURNS bigint
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'semsg_retry_received';
+
+-- Queues again the messages that a broker refused.  They keep their numbers, so receivers can tell
+-- that they are late.
+CREATE FUNCTION semsg_internal.retry_refused(ids bigint[]) RETURNS bigint
+LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp BEGIN ATOMIC
+    SELECT semsg_internal.lock_sealing();
+    WITH taken AS (
+        DELETE FROM semsg_internal.dead_letter
+        WHERE id = ANY (ids) AND route IN (SELECT name FROM semsg_internal.route)
+        RETURNING route, sent_message),
+    queued AS (
+        INSERT INTO semsg_internal.send_queue (route, message)
+        SELECT route, sent_message FROM taken ORDER BY sent_message)
+    SELECT count(*) FROM taken;
+END;
+
+-- Not SECURITY DEFINER: it fires the caller's deferred triggers, which must not gain rights by that.
+CREATE FUNCTION semsg.retry(
+    id bigint DEFAULT NULL, reason text DEFAULT NULL, sender text DEFAULT NULL,
+    command text DEFAULT NULL, prefix text DEFAULT NULL, before timestamptz DEFAULT NULL,
+    force boolean DEFAULT false)
+RETURNS bigint
+LANGUAGE sql BEGIN ATOMIC
+    SELECT coalesce(semsg_internal.retry_refused(array_agg(c.letter) FILTER (WHERE c.was_refused)), 0)
+           + coalesce(semsg_internal.retry_received(
+                 array_agg(c.letter ORDER BY c.place) FILTER (WHERE NOT c.was_refused),
+                 force IS TRUE), 0)
+    FROM semsg_internal.chosen_letters(id, reason, sender, command, prefix, before)
+         WITH ORDINALITY c (letter, was_refused, place);
+END;
+COMMENT ON FUNCTION semsg.retry IS
+    'tries dead letters again, by id or by filter, and returns how many are gone';
+
+CREATE FUNCTION semsg.discard(
+    id bigint DEFAULT NULL, reason text DEFAULT NULL, sender text DEFAULT NULL,
+    command text DEFAULT NULL, prefix text DEFAULT NULL, before timestamptz DEFAULT NULL)
+RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    discarded bigint;
+BEGIN
+    WITH gone AS (
+        DELETE FROM semsg_internal.dead_letter d
+        WHERE d.id IN (SELECT letter
+                       FROM semsg_internal.chosen_letters(id, reason, sender, command, prefix, before))
+        RETURNING d.sent_message),
+    -- Else the journal would show them as sent.
+    unrouted AS (
+        UPDATE semsg_internal.sent_message m SET route = NULL FROM gone WHERE m.id = gone.sent_message)
+    SELECT count(*) INTO discarded FROM gone;
+    RETURN discarded;
+END $$;
+COMMENT ON FUNCTION semsg.discard IS 'deletes dead letters, by id or by filter, and returns how many';
+
+CALL semsg_internal.allow('monitor', 'SELECT ON semsg.dead_letters');
+CALL semsg_internal.allow('admin',
+    'EXECUTE ON FUNCTION semsg.retry, semsg.discard, semsg_internal.chosen_letters',
+    'EXECUTE ON FUNCTION semsg_internal.retry_received, semsg_internal.retry_refused');

@@ -1,0 +1,165 @@
+-- Tests the whole set-up.  Each function named semsg_internal.diagnose_* looks at one part of it.
+
+CREATE TYPE semsg.problem AS (severity text, subject text, problem text, remedy text);
+COMMENT ON TYPE semsg.problem IS 'an error or a warning from diagnose(), and how to mend it';
+
+CREATE FUNCTION semsg_internal.diagnose_workers() RETURNS SETOF semsg.problem
+LANGUAGE sql BEGIN ATOMIC
+    SELECT 'error', 'server', problem, remedy FROM semsg_internal.why_stopped() WHERE problem IS NOT NULL
+    UNION ALL
+    SELECT 'warning', 'database', 'semsg is paused: ' || reason,
+           'Call semsg.resume(), once no other copy of this database is running.'
+    FROM semsg_internal.paused
+    UNION ALL
+    SELECT 'error', CASE kind WHEN 'route' THEN 'publisher' ELSE 'applier' END,
+           'the worker is not running',
+           format('It needs a free worker slot, of the %s that max_worker_processes allows. Raise '
+                  'that setting, or look in the server log.', current_setting('max_worker_processes'))
+    FROM (SELECT kind FROM semsg_internal.endpoint
+          EXCEPT SELECT kind FROM semsg_internal.workers()) missing
+    WHERE (semsg_internal.why_stopped()).problem IS NULL
+      AND NOT EXISTS (SELECT FROM semsg_internal.paused)
+    UNION ALL
+    SELECT 'error', format('%s %s', kind, name), 'it is stalled: ' || last_error,
+           'It goes on by itself once the cause is mended.'
+    FROM semsg.status WHERE state = 'stalled';
+END;
+
+CREATE FUNCTION semsg_internal.diagnose_identity() RETURNS SETOF semsg.problem
+LANGUAGE sql BEGIN ATOMIC
+    SELECT 'error', 'identity', 'there are routes, but no certificate and key to sign with',
+           'Call semsg.set_identity() with cert and key.'
+    WHERE EXISTS (SELECT FROM semsg_internal.route)
+      AND NOT EXISTS (SELECT FROM semsg_internal.identity WHERE cert IS NOT NULL)
+    UNION ALL
+    SELECT 'error', 'identity', 'there are subscriptions, but no CA directory to verify with',
+           'Call semsg.set_identity() with ca_dir.'
+    WHERE EXISTS (SELECT FROM semsg_internal.subscription)
+      AND NOT EXISTS (SELECT FROM semsg_internal.identity WHERE ca_dir IS NOT NULL)
+    UNION ALL
+    SELECT CASE WHEN c.problem IS NULL THEN 'warning' ELSE 'error' END, 'identity',
+           coalesce(c.problem, format('certificate "%s" expires at %s', i.cert, c.expires)),
+           coalesce(c.remedy, 'Replace the files. They are read again without a restart.')
+    FROM semsg_internal.identity i, semsg_internal.inspect_identity(i.cert, i.key, i.key_password) c
+    WHERE c.problem IS NOT NULL OR c.expires < now() + interval '14 days'
+    UNION ALL
+    SELECT found.severity, 'CA directory', found.problem,
+           coalesce(d.remedy, 'Check the directory and the job that fetches its revocation lists.')
+    FROM semsg_internal.identity i, semsg_internal.inspect_ca_dir(i.ca_dir) d,
+         LATERAL (VALUES
+             ('error', d.problem, d.problem IS NOT NULL),
+             ('error', d.bad_file, d.bad_file IS NOT NULL),
+             ('error', 'revocation lists are required, but there are none',
+              i.crl = 'required' AND d.crls = 0),
+             ('error', format('revocation list "%s" expired at %s', d.crl_file, d.crl_expires),
+              i.crl <> 'off' AND d.crl_expires <= now()),
+             ('warning', format('revocation list "%s" expires at %s', d.crl_file, d.crl_expires),
+              i.crl <> 'off' AND d.crl_expires - now() BETWEEN '1 microsecond' AND '12 hours'))
+             found (severity, problem, applies)
+    WHERE found.applies;
+END;
+
+-- Connects to every address at once, and sends and takes nothing.  A link that a worker has up
+-- needs no second connection.
+CREATE FUNCTION semsg_internal.probe_links(OUT kind text, OUT name text, OUT url text, OUT problem text)
+RETURNS SETOF record
+LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_probe_links';
+
+CREATE FUNCTION semsg_internal.diagnose_brokers() RETURNS SETOF semsg.problem
+LANGUAGE sql BEGIN ATOMIC
+    SELECT 'error', format('%s %s', kind, name), format('%s: %s', url, problem),
+           'Check the broker, the URL with its credentials, and the address.'
+    FROM semsg_internal.probe_links()
+    UNION ALL
+    SELECT 'warning', 'broker ' || name, 'no route or subscription uses it',
+           'Call semsg.add_route() or semsg.subscribe().'
+    FROM semsg_internal.broker WHERE name NOT IN (SELECT broker FROM semsg_internal.endpoint);
+END;
+
+CREATE FUNCTION semsg_internal.diagnose_sending() RETURNS SETOF semsg.problem
+LANGUAGE sql BEGIN ATOMIC
+    SELECT 'warning', 'outbox', format('%s entries wait, and there is no route', sum(entries)),
+           'Call semsg.add_route(), or attach with send => ''{}'' to send nothing.'
+    FROM semsg_internal.outbox_chunk WHERE NOT EXISTS (SELECT FROM semsg_internal.route)
+    HAVING count(*) > 0
+    UNION ALL
+    SELECT 'error', format('table %s', t.tgrelid::regclass),
+           format('trigger %s is disabled, so changes are not sent', t.tgname),
+           format('ALTER TABLE %s ENABLE TRIGGER %I', t.tgrelid::regclass, t.tgname)
+    FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid JOIN pg_class c ON c.oid = t.tgrelid
+    WHERE p.pronamespace = 'semsg_internal'::regnamespace AND t.tgenabled IN ('D', 'R')
+      AND c.relkind = 'r'
+    UNION ALL
+    SELECT 'error', format('table %s', a.relation), 'its trigger is gone, so changes are not sent',
+           'Call semsg.attach() again with replace => true.'
+    FROM semsg_internal.attachment a
+    WHERE cardinality(a.send) > 0 AND NOT EXISTS (
+        SELECT FROM pg_trigger WHERE tgrelid = a.relation AND tgname = 'semsg_capture');
+END;
+
+CREATE FUNCTION semsg_internal.diagnose_applying() RETURNS SETOF semsg.problem
+LANGUAGE sql BEGIN ATOMIC
+    SELECT 'error', 'trust', 'there are subscriptions, but no sender is trusted',
+           'Call semsg.trust().'
+    WHERE EXISTS (SELECT FROM semsg_internal.subscription)
+      AND NOT EXISTS (SELECT FROM semsg_internal.trust)
+    UNION ALL
+    SELECT 'warning', 'handler for ' || command, 'a sender is trusted for it, but there is none',
+           'Its entries are skipped. Call semsg.attach() or semsg.set_handler().'
+    FROM (SELECT unnest(commands) FROM semsg_internal.trust
+          EXCEPT SELECT command FROM semsg.handlers) unhandled (command)
+    UNION ALL
+    SELECT 'error', 'handler for ' || command, format('function %s: %s', function, problem),
+           'Create the function again, or call semsg.set_handler().'
+    FROM semsg_internal.handler,
+         LATERAL (SELECT CASE WHEN to_regprocedure(function) IS NULL THEN 'it does not exist'
+                              ELSE semsg_internal.handler_problem(command, to_regprocedure(function))
+                         END) found (problem)
+    WHERE problem IS NOT NULL
+    UNION ALL
+    SELECT 'warning', format('table %s', c.relation),
+           format('column "%s" has no index, so each message reads the whole table', c.column_name),
+           format('CREATE INDEX ON %s (%I)', c.relation, c.column_name)
+    FROM semsg_internal.attached_column c
+    WHERE c.parameter = 'filename' AND c.relation IN (SELECT relation FROM semsg.handlers)
+      AND cardinality(semsg_internal.attached_lookups(c.relation)) > 1
+      AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.relation AND indkey[0] = c.attnum)
+    UNION ALL
+    SELECT 'warning', 'dead letters', format('%s with the reason "%s"', count(*), reason),
+           'See semsg.dead_letters, and call semsg.retry() or semsg.discard().'
+    FROM semsg_internal.dead_letter GROUP BY reason;
+END;
+
+-- The commands that this database's triggers send.
+CREATE VIEW semsg_internal.captured_command AS
+SELECT unnest(send) AS command FROM semsg_internal.attachment;
+
+CREATE FUNCTION semsg_internal.diagnose_conflicts() RETURNS SETOF semsg.problem
+LANGUAGE sql BEGIN ATOMIC
+    SELECT DISTINCT 'warning', 'command ' || h.command,
+           format('it is both sent on route "%s" and applied from %s for the same files',
+                  r.name, t.subject),
+           'Conflicts are not resolved. Give the command one source for each file.'
+    FROM semsg.handlers h
+    JOIN semsg_internal.trust t ON h.command = ANY (t.commands)
+    JOIN semsg_internal.route r
+      ON coalesce(h.command = ANY (r.commands),
+                  h.command IN (SELECT command FROM semsg_internal.captured_command))
+    WHERE EXISTS (SELECT FROM semsg_internal.subscription s,
+                              unnest(r.prefixes || t.prefixes || s.prefixes) prefix
+                  WHERE semsg.name_within(prefix, r.prefixes) AND semsg.name_within(prefix, t.prefixes)
+                    AND semsg.name_within(prefix, s.prefixes));
+END;
+
+CREATE FUNCTION semsg.diagnose() RETURNS SETOF semsg.problem
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY EXECUTE (
+        SELECT string_agg(format('SELECT * FROM %s', oid::regprocedure), ' UNION ALL ')
+        FROM pg_proc
+        WHERE pronamespace = 'semsg_internal'::regnamespace AND starts_with(proname, 'diagnose_'))
+        || ' ORDER BY 1, 2, 3';
+END $$;
+COMMENT ON FUNCTION semsg.diagnose IS 'tests the whole set-up, and says what is wrong and how to mend it';
+
+CALL semsg_internal.allow('monitor', 'EXECUTE ON FUNCTION semsg.diagnose');

@@ -1,0 +1,67 @@
+-- Closes everything to PUBLIC, and opens it to roles by level.  This file comes last.
+
+CREATE PROCEDURE semsg_internal.change_access(statement text, grantee oid, levels text[])
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    granted text;
+BEGIN
+    FOR granted IN SELECT privilege FROM semsg_internal.privilege WHERE level = ANY (levels) LOOP
+        EXECUTE format(statement, granted, grantee::regrole);
+    END LOOP;
+END $$;
+
+-- A level and those that come with it.
+CREATE FUNCTION semsg_internal.access_levels(level text) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    level := lower(btrim(level));
+    IF level IN ('notify', 'monitor') THEN
+        RETURN ARRAY['helpers', level];
+    ELSIF level = 'admin' THEN
+        RETURN '{helpers, notify, monitor, admin}';
+    END IF;
+    RAISE invalid_parameter_value USING
+        MESSAGE = 'level must be ''notify'', ''monitor'' or ''admin''';
+END $$;
+
+-- PostgreSQL's own privileges are the record, so dumps and DROP OWNED need no help.
+CREATE VIEW semsg.access AS
+SELECT acl.grantee::regrole AS role, marker.level
+FROM (VALUES ('notify', 'can_notify'), ('monitor', 'diagnose'), ('admin', 'pause'))
+     marker (level, function)
+JOIN pg_proc p ON p.pronamespace = 'semsg'::regnamespace AND p.proname = marker.function,
+     aclexplode(p.proacl) acl
+WHERE acl.grantee <> p.proowner;
+COMMENT ON VIEW semsg.access IS 'the levels of access that each role was granted';
+
+CREATE FUNCTION semsg_internal.existing_role(role text) RETURNS oid
+LANGUAGE sql STABLE
+RETURN coalesce((SELECT oid FROM pg_roles WHERE rolname = role),
+                semsg_internal.required(role, 'role')::regrole);
+
+CREATE FUNCTION semsg.grant_access(role name, level text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    CALL semsg_internal.change_access('GRANT %s TO %s', semsg_internal.existing_role(role),
+                                      semsg_internal.access_levels(level));
+END $$;
+COMMENT ON FUNCTION semsg.grant_access IS 'lets a role notify, monitor or administer';
+
+CREATE FUNCTION semsg.revoke_access(role name, level text DEFAULT 'admin') RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    grantee oid := semsg_internal.existing_role(role);
+BEGIN
+    -- An administrator cannot do without the other levels, and a handler not without the helpers.
+    CALL semsg_internal.change_access(
+        'REVOKE %s FROM %s', grantee,
+        array_remove(semsg_internal.access_levels(level), 'helpers') || '{admin}');
+END $$;
+COMMENT ON FUNCTION semsg.revoke_access IS 'undoes grant_access(); by default, every level';
+
+CALL semsg_internal.allow('monitor', 'SELECT ON semsg.access');
+
+REVOKE ALL ON SCHEMA semsg, semsg_internal FROM PUBLIC;
+REVOKE ALL ON ALL ROUTINES IN SCHEMA semsg, semsg_internal FROM PUBLIC;
+REVOKE ALL ON ALL TABLES IN SCHEMA semsg, semsg_internal FROM PUBLIC;
+REVOKE ALL ON ALL SEQUENCES IN SCHEMA semsg, semsg_internal FROM PUBLIC;
