@@ -60,7 +60,8 @@ take_options(SemsgLink *link, const SemsgLinkOptions *given, SemsgError *error)
 	if (!own_string(link, &options->address) || !own_string(link, &options->client_id) ||
 		!own_string(link, &options->cert_file) || !own_string(link, &options->key_file) ||
 		!own_string(link, &options->key_password) || !own_string(link, &options->ca_dir) ||
-		!own_string(link, &options->ca_file))
+		!own_string(link, &options->ca_file) || !own_string(link, &options->selector) ||
+		!own_string(link, &options->capability))
 		return semsg_fail_out_of_memory(error);
 	if (!options->address)
 		return semsg_fail(error, "the address at the broker is empty");

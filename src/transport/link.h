@@ -24,6 +24,11 @@ typedef struct SemsgLinkOptions
 	int timeout_ms;   /* for each step of connecting and attaching, each outcome, and credit */
 	int max_backoff_ms; /* between attempts to connect */
 
+	/* One that the URL's protocol or the address cannot honour is an error. */
+	const char *selector;   /* a receiver's JMS selector */
+	bool durable;           /* a receiver's durable topic subscription, named after client_id */
+	const char *capability; /* of an AMQP terminus: "queue" or "topic" */
+
 	/* For TLS.  The files are read at each connection, and no other CA is trusted. */
 	const char *cert_file;
 	const char *key_file;

@@ -271,3 +271,17 @@ semsg_url_parse(const char *text, SemsgUrl *url, SemsgError *error)
 		url->port = scheme->port;
 	return true;
 }
+
+bool
+semsg_url_destination(const SemsgUrl *url, bool topic, const char *name, char *out, size_t size)
+{
+	const char *prefix = topic ? "topic://" : "queue://";
+	int length;
+
+	if (url->protocol == SEMSG_URL_STOMP)
+		prefix = topic ? "/topic/" : "/queue/";
+	if (name[0] == '/' || strstr(name, "://"))
+		prefix = "";
+	length = snprintf(out, size, "%s%s", prefix, name);
+	return length >= 0 && (size_t) length < size;
+}
