@@ -5,7 +5,7 @@ PGFILEDESC = "semsg - keep file catalogues and storage sites in sync"
 
 # The code that knows nothing of PostgreSQL, and the libraries that it needs.
 CORE_SOURCES = $(wildcard src/protocol/*.c src/security/*.c src/transport/*.c)
-CORE_PACKAGES = libqpid-proton openssl
+CORE_PACKAGES = expat libqpid-proton openssl
 CORE_CPPFLAGS = -Isrc -D_GNU_SOURCE $(shell pkg-config --silence-errors --cflags $(CORE_PACKAGES))
 CORE_LIBS = $(shell pkg-config --libs $(CORE_PACKAGES))
 WARNINGS = -Wall -Wextra
