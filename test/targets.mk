@@ -1,9 +1,17 @@
-# "make test" installs what is missing and runs every suite. The other targets run one suite:
+# These install what is missing, and run every suite:
+#
+#   make test                 on the PostgreSQL that PG_CONFIG names
+#   make test-all-majors      on that one and, through micromamba, on the other MAJORS
+#
+# These run one suite:
 #
 #   make regress [TESTS="name ..."]
 #   make integration [PYTEST_ARGS="-k pattern"] [JOBS=0]
+#   make test-asan            those two, with the extension under ASan and UBSan
+#   make test-upgrade [FROM=commit]
+#   make test-release         the Debian packages, the PGXN archive, a clone, and the upgrade
 #
-# PG_CONFIG chooses the PostgreSQL, and SEMSG_RABBITMQ_HOME the RabbitMQ.
+# SEMSG_RABBITMQ_HOME chooses the RabbitMQ, and COPT adds compiler flags.
 
 # Debian's modules need Debian's interpreter, which may not be the first on PATH.
 SYSTEM_PYTHON ?= /usr/bin/python3
@@ -11,16 +19,40 @@ HARNESS_PYTHON = PG_CONFIG='$(PG_CONFIG)' PYTHONPATH='$(CURDIR)/test' $(SYSTEM_P
 
 # Each job starts a server and a broker of its own.
 JOBS ?= 2
+MAJORS ?= 14 15 16 17 18
+FROM ?= HEAD
+SANITIZERS = -fsanitize=address -fsanitize=undefined -fno-omit-frame-pointer -O1
 
-.PHONY: test regress integration
+.PHONY: test test-all-majors test-build regress integration test-asan test-upgrade test-release
 
 # run_suites.py calls make again, which then finds the PGXS that was just installed.
 test:
 	@scripts/install-packages build demo test
 	@$(HARNESS_PYTHON) test/run_suites.py
 
+test-all-majors:
+	@scripts/install-packages build demo test
+	@COPT='-Werror $(COPT)' $(HARNESS_PYTHON) test/run_suites.py --majors $(MAJORS)
+
+# The suites build for themselves. This keeps the build out of the first test's time limit.
+test-build:
+	@$(HARNESS_PYTHON) -m harness.installation
+
 regress:
 	@$(HARNESS_PYTHON) test/run_regress.py $(TESTS)
 
 integration:
 	@$(HARNESS_PYTHON) -m pytest --numprocesses=$(JOBS) $(PYTEST_ARGS)
+
+test-asan:
+	@scripts/install-packages build demo test
+	@$(MAKE) --no-print-directory --keep-going --jobs=1 COPT='$(SANITIZERS)' \
+		PYTEST_PLUGINS=harness.only_postgres test-build regress integration
+
+test-upgrade:
+	@scripts/install-packages build demo test release
+	@SEMSG_UPGRADE_FROM='$(FROM)' $(HARNESS_PYTHON) -m pytest test/release/test_update.py
+
+test-release:
+	@scripts/install-packages build demo test release
+	@SEMSG_UPGRADE_FROM='$(FROM)' $(HARNESS_PYTHON) -m pytest test/release $(PYTEST_ARGS)

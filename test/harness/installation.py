@@ -3,12 +3,15 @@
 PostgreSQL finds its libraries and extensions relative to the real path of its programs. So a
 tree with copies of a few programs, and links to all the rest, is a whole installation, and the
 system's own is never written to.
+
+$COPT adds compiler flags, as it does for PostgreSQL itself. Each set has its own build folder.
 """
 
 import fcntl
 import functools
 import hashlib
 import os
+import shlex
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,30 +68,46 @@ class Installation:
         self._config = {key.strip(): value.strip() for key, _, value in
                         (line.partition("=") for line in lines)}
         self.major = int(self._config["VERSION"].split()[1].split(".")[0])
-        self._root = new_folder("install")
+        self.pg_config = Path(self._config["BINDIR"], "pg_config")
+        self.root = new_folder("install")
         self.bindir = self._relocated("BINDIR")
         self.sharedir = self._relocated("SHAREDIR")
         self.pkglibdir = self._relocated("PKGLIBDIR")
-        origin = hashlib.sha256(f"{self._config['BINDIR']} {self._config['VERSION']}".encode())
+        self._copt = os.environ.get("COPT", "")
+        origin = hashlib.sha256(f"{self.pg_config} {self._config['VERSION']} {self._copt}".encode())
         self.build = CHECKOUT / "build" / f"pg{self.major}-{origin.hexdigest()[:8]}"
 
         if with_semsg:
             self._install_semsg()
         self._fill_in_postgres()
+        if "-fsanitize=address" in self._copt:
+            self._preload_sanitizer()
 
     def _relocated(self, key: str) -> Path:
-        return self._root / Path(self._config[key]).relative_to("/")
+        return self.root / Path(self._config[key]).relative_to("/")
 
-    def make_command(self, *arguments: str) -> list[str]:
-        """The command that runs make for this PostgreSQL, in its own folder under build/."""
-        command = ["make", "--no-print-directory", "-C", str(self.build),
-                   f"PG_CONFIG={self._config['BINDIR']}/pg_config"]
+    def make_variables(self, copt: str = "") -> list[str]:
+        """What make must be told to build for this PostgreSQL, with copt after $COPT."""
+        copt = f"{self._copt} {copt}".strip()
+        variables = [f"PG_CONFIG={self.pg_config}", f"COPT={copt}"]
         # conda-forge's PGXS names its build farm's compiler, and warnings that ours may not know.
         if not shutil.which(self._config["CC"].split()[0]):
             flags = [flag for flag in self._config["CFLAGS"].split()
-                     if not flag.startswith("-W") or flag.startswith("-Wno-")]
-            command += ["CC=cc", f"CFLAGS={' '.join(flags)} -idirafter test/harness/include"]
-        return [*command, *arguments]
+                     if flag != "-Wmissing-variable-declarations"]
+            flags += ["-idirafter", shlex.quote(str(CHECKOUT / "test/harness/include")), copt]
+            variables += ["CC=cc", f"CFLAGS={' '.join(flags)}"]
+        return variables
+
+    def make_command(self, *arguments: str) -> list[str]:
+        """The command that runs make for this PostgreSQL, in its own folder under build/."""
+        return ["make", "--no-print-directory", "-C", str(self.build), *self.make_variables(),
+                *arguments]
+
+    def install_from(self, source: Path) -> None:
+        """Build another tree of semsg in place, unoptimised since that is quick, and install it."""
+        make = ["make", "-s", "-C", str(source), *self.make_variables("-O0 -U_FORTIFY_SOURCE")]
+        run([*make, "-j2"])
+        run([*make, "install", f"DESTDIR={self.root}"])
 
     def _install_semsg(self) -> None:
         self.build.mkdir(parents=True, exist_ok=True)
@@ -96,7 +115,7 @@ class Installation:
             fcntl.flock(lock, fcntl.LOCK_EX)
             _mirror_checkout(self.build)
             run(self.make_command("-s", "-j2", "all", "semsg--1.0.sql"))
-            run(self.make_command("-s", "install", f"DESTDIR={self._root}"))
+            run(self.make_command("-s", "install", f"DESTDIR={self.root}"))
 
     def _fill_in_postgres(self) -> None:
         self.bindir.mkdir(parents=True, exist_ok=True)
@@ -109,7 +128,7 @@ class Installation:
         if not self._finds_own_files():
             raise RuntimeError(f"a copy of {self._config['BINDIR']} still uses the original files")
         # Whatever our umask is, the servers' account must get through.
-        for folder, _, _ in os.walk(self._root):
+        for folder, _, _ in os.walk(self.root):
             os.chmod(folder, 0o755)
 
     def _finds_own_files(self) -> bool:
@@ -130,6 +149,22 @@ class Installation:
                 code = code.replace(os.fsencode(self._config[key]).ljust(len(ours), b"\0"), ours)
             self.program(name).write_bytes(code)
 
+    def _preload_sanitizer(self) -> None:
+        """Wrap the server, which was built without ASan, so that ASan comes before the C library.
+
+        The server frees little at exit, and measures its stack by the addresses of locals.
+        """
+        runtime = run(["cc", "-print-file-name=libasan.so"]).stdout.strip()
+        wrapper = self.program("postgres")
+        server = wrapper.rename(self.program("postgres.real"))
+        wrapper.write_text(f"""#!/bin/sh
+export LD_PRELOAD={shlex.quote(runtime)}
+export ASAN_OPTIONS=abort_on_error=1:detect_leaks=0:detect_stack_use_after_return=0
+export UBSAN_OPTIONS=abort_on_error=1:halt_on_error=1:print_stacktrace=1
+exec {shlex.quote(str(server))} "$@"
+""")
+        wrapper.chmod(0o755)
+
     def program(self, name: str) -> Path:
         return self.bindir / name
 
@@ -140,3 +175,7 @@ class Installation:
         run([self.program("initdb"), "--no-sync", "--auth=trust", "--username=postgres",
              "--encoding=UTF8", "--no-locale", "--data-checksums", data], as_server=True, cwd=data)
         return data
+
+
+if __name__ == "__main__":
+    print(f"Built in {Installation().build}")
