@@ -159,6 +159,7 @@ apply_some(void *argument)
 	}
 	if (semsg_early_messages_changed() || !name)
 		release_due = semsg_next_release();
+	semsg_queue_forwarded(receiver.forwarding);
 	semsg_commit_work(true);
 }
 

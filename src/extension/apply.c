@@ -8,6 +8,7 @@
 #include "extension/dead_letter.h"
 #include "extension/handler.h"
 #include "extension/late.h"
+#include "extension/name_map.h"
 #include "extension/query.h"
 #include "protocol/name.h"
 
@@ -57,6 +58,8 @@ authorize(SemsgItem *item, const SemsgTrust *trust, const SemsgPrefixes *wanted)
 			 !(normalize(entry->values[LFN_FIELD].text, &lfn, &error) &&
 			   semsg_prefixes_cover(&trust->lfn_prefixes, lfn)))
 		forbid_name(item, "lfn_prefixes");
+	else
+		item->name = semsg_local_name(item->name);
 }
 
 static int
@@ -111,8 +114,9 @@ bury_item(const SemsgItem *item, const SemsgReceiver *receiver, const SemsgTrust
 static void
 settle(const SemsgReceiver *receiver, const SemsgTrust *trust, SemsgItem *items, int count)
 {
-	static const SemsgOutcome outcomes[] = {SEMSG_APPLIED, SEMSG_UNCHANGED,    SEMSG_SUPERSEDED,
-											SEMSG_SKIPPED, SEMSG_UNKNOWN_FILE, SEMSG_DEAD_LETTER};
+	static const SemsgOutcome outcomes[] = {SEMSG_APPLIED,    SEMSG_WOULD_APPLY, SEMSG_UNCHANGED,
+											SEMSG_SUPERSEDED, SEMSG_SKIPPED,     SEMSG_UNKNOWN_FILE,
+											SEMSG_DEAD_LETTER};
 	SemsgBuffer *pack = semsg_scoped_buffer();
 
 	semsg_run_handlers(receiver, trust->subject, items, count);
@@ -200,7 +204,8 @@ semsg_apply_again(const SemsgTrust *trust, SemsgItem *items, int count, bool for
 			if (!settle_together(&items[start], &items[end]))
 				break;
 		}
-		settle(&(SemsgReceiver){.subscription = items[start].subscription}, trust, items + start,
-			   end - start);
+		SemsgReceiver receiver = semsg_receiver_for(items[start].subscription);
+
+		settle(&receiver, trust, items + start, end - start);
 	}
 }

@@ -27,7 +27,10 @@ enum
 	COLUMN_KEY,
 	COLUMN_KEY_PASSWORD,
 	COLUMN_CA_DIR,
-	COLUMN_CA_FILE
+	COLUMN_CA_FILE,
+	COLUMN_SELECTOR,
+	COLUMN_DURABLE,
+	COLUMN_CAPABILITY
 };
 
 static void
@@ -75,6 +78,9 @@ open_endpoint(const SemsgRows *rows, int row, SemsgRole role, bool probe, Memory
 		.address = semsg_string_to_wire(semsg_get_string(rows, row, COLUMN_ADDRESS)),
 		.receiver = role == SEMSG_APPLIER,
 		.client_id = semsg_string_to_wire(semsg_get_string(rows, row, COLUMN_CLIENT_ID)),
+		.selector = semsg_string_to_wire(semsg_get_string(rows, row, COLUMN_SELECTOR)),
+		.durable = semsg_get_bool(rows, row, COLUMN_DURABLE),
+		.capability = semsg_get_string(rows, row, COLUMN_CAPABILITY),
 		.window = SEMSG_WINDOW,
 		.probe = probe,
 		.heartbeat_ms = semsg_heartbeat_ms,
@@ -124,7 +130,8 @@ semsg_load_endpoints(List *endpoints, SemsgRole role, bool probe, MemoryContext 
 	List *loaded = NIL;
 	ListCell *cell;
 	SemsgRows rows = semsg_query(
-		"SELECT name, s::text, urls, address, client_id, cert, key, key_password, ca_dir, ca_file "
+		"SELECT name, s::text, urls, address, client_id, cert, key, key_password, ca_dir, ca_file,"
+		"       selector, durable, capability "
 		"FROM semsg_internal.link_setting s WHERE kind = $1 ORDER BY name",
 		SQL_STRING(semsg_role_kind(role)));
 
@@ -207,4 +214,16 @@ semsg_wait_for_links(List *endpoints, TimestampTz deadline, uint32 wait_event)
 
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
+}
+
+/* Makes every link without connecting, so that options which cannot work are refused at once. */
+PG_FUNCTION_INFO_V1(semsg_check_links);
+Datum
+semsg_check_links(PG_FUNCTION_ARGS pg_attribute_unused())
+{
+	List *closed;
+
+	for (SemsgRole role = 0; role < SEMSG_ROLE_COUNT; role++)
+		(void) semsg_load_endpoints(NIL, role, true, CurrentMemoryContext, &closed);
+	PG_RETURN_VOID();
 }

@@ -211,7 +211,10 @@ try_step(Run *run, void (*step)(Run *))
 			semsg_set_for_now("lock_timeout", psprintf("%d", run->lock_timeout_ms));
 		step(run);
 		AtEOXact_GUC(true, nesting);
-		ReleaseCurrentSubTransaction();
+		if (run->receiver->dry_run && step == call_programs)
+			RollbackAndReleaseCurrentSubTransaction();
+		else
+			ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -248,7 +251,12 @@ call(Run *run, const int *indexes, int count) /* NOLINT(misc-no-recursion): ten 
 	if (!failure)
 	{
 		for (int i = 0; i < count; i++)
-			run->items[indexes[i]].outcome = run->outcomes[indexes[i]];
+		{
+			SemsgOutcome outcome = run->outcomes[indexes[i]];
+
+			run->items[indexes[i]].outcome =
+				run->receiver->dry_run && outcome == SEMSG_APPLIED ? SEMSG_WOULD_APPLY : outcome;
+		}
 	}
 	else if (count == 1)
 		semsg_refuse_item(&run->items[indexes[0]], SEMSG_REASON_HANDLER_FAILED, failure);

@@ -14,6 +14,7 @@
 #include "extension/compat.h"
 #include "extension/dead_letter.h"
 #include "extension/late.h"
+#include "extension/name_map.h"
 #include "extension/query.h"
 #include "protocol/name.h"
 
@@ -119,6 +120,8 @@ read_later_message(HTAB *files, int64 id)
 		if (!had_its_say(outcomes.data[i]) ||
 			!semsg_name_normalize(semsg_entry_file(&entry), &space, &name, &error))
 			continue;
+
+		name = semsg_local_name(name);
 
 		const File *file = hash_search(files, &name, HASH_FIND, NULL);
 

@@ -123,14 +123,15 @@ semsg_take_turn(const SemsgReceiver *receiver, SemsgPlace *place, int entries, S
 	semsg_query(
 		"INSERT INTO semsg_internal.early_message (sender, stream, stream_id, sequence, created,"
 		"    subscription, prefixes, entries, pack, follows_stream, follows_sequence,"
-		"    received_at, gap_timeout, due_at) "
+		"    received_at, gap_timeout, due_at, dry_run) "
 		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12,"
-		"    $13 * interval '1 millisecond', $12 + $13 * interval '1 millisecond')",
+		"    $13 * interval '1 millisecond', $12 + $13 * interval '1 millisecond', $14)",
 		SQL_INT(place->sender), SQL_STRING(place->stream), SQL_STRING(stream_id),
 		SQL_INT(place->sequence), SQL_INT(place->created), SQL_STRING(receiver->subscription),
 		SQL_POINTER(TEXTARRAYOID, receiver->prefixes), SQL_INT(pack.data ? entries : 0),
 		SQL_BYTES(pack), SQL_STRING(follows_stream), SQL_INT(follows_sequence),
-		SQL_TIME(GetCurrentTimestamp()), SQL_INT(receiver->gap_timeout_ms));
+		SQL_TIME(GetCurrentTimestamp()), SQL_INT(receiver->gap_timeout_ms),
+		SQL_BOOL(receiver->dry_run));
 	early_messages_changed = true;
 	return SEMSG_TURN_LATER;
 }
@@ -145,6 +146,7 @@ release(SemsgReceiver receiver, const SemsgRows *early)
 
 	receiver.subscription = semsg_get_string(early, 0, 4);
 	receiver.prefixes = semsg_get_pointer(early, 0, 5);
+	receiver.dry_run = semsg_get_bool(early, 0, 7);
 	mark_seen(place.sender, stream_id, place.sequence,
 			  look_around(place.sender, stream_id, place.sequence));
 	if (pack.data)
@@ -161,10 +163,10 @@ semsg_release_early_message(const SemsgReceiver *receiver, TimestampTz listening
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "semsg early message", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	SemsgRows early =
-		semsg_query("SELECT sender, stream, sequence, created, subscription, prefixes, pack "
-					"FROM semsg_internal.take_early_message($1)",
-					SQL_TIME(listening_since));
+	SemsgRows early = semsg_query(
+		"SELECT sender, stream, sequence, created, subscription, prefixes, pack, dry_run "
+		"FROM semsg_internal.take_early_message($1)",
+		SQL_TIME(listening_since));
 
 	if (early.count > 0)
 		release(*receiver, &early);

@@ -27,6 +27,7 @@
 #include "extension/bridge.h"
 #include "extension/compat.h"
 #include "extension/locks.h"
+#include "extension/name_map.h"
 #include "extension/outbox.h"
 #include "extension/query.h"
 #include "extension/wake.h"
@@ -214,7 +215,17 @@ semsg_outbox_write(void)
 void
 semsg_outbox_add(const SemsgEntry *entry)
 {
+	SemsgText file = semsg_entry_file(entry);
+	SemsgText name = semsg_name_to_send(file);
+	SemsgEntry mapped;
 	SemsgError error;
+
+	if (name.data != file.data)
+	{
+		mapped = *entry;
+		mapped.values[semsg_commands[entry->command].file_field].text = name;
+		entry = &mapped;
+	}
 
 	if (!semsg_entry_check(entry, &error))
 		semsg_raise(ERRCODE_INVALID_PARAMETER_VALUE, &error);

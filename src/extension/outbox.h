@@ -21,7 +21,7 @@ enum
 
 extern void semsg_install_outbox_callbacks(void);
 
-/* Raises an error if the entry is not fit to send. */
+/* Maps the name of its file to a URL.  Raises an error if the entry is not fit to send. */
 extern void semsg_outbox_add(const SemsgEntry *entry);
 
 /* Writes what is buffered to the table.  Commit does so by itself. */

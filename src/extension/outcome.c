@@ -22,6 +22,8 @@ semsg_outcome_name(SemsgOutcome outcome)
 	{
 		case SEMSG_APPLIED:
 			return "applied";
+		case SEMSG_WOULD_APPLY:
+			return "would apply";
 		case SEMSG_UNCHANGED:
 			return "unchanged";
 		case SEMSG_SUPERSEDED:

@@ -12,6 +12,7 @@ typedef enum SemsgOutcome
 {
 	SEMSG_PENDING = 0,
 	SEMSG_APPLIED = 'a',
+	SEMSG_WOULD_APPLY = 'w', /* in a dry run */
 	SEMSG_UNCHANGED = 'u',
 	SEMSG_SUPERSEDED = 's',
 	SEMSG_SKIPPED = 'k',

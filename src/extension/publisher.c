@@ -98,8 +98,12 @@ publish(List *routes, uint32 news)
 	outbox_may_have_rows |= (news & SEMSG_NEWS_OUTBOX) != 0;
 	each_route(routes, semsg_dispatch_hear_brokers);
 
-	/* Users add to the queue as well, as when they replay. */
+	/* Others add to the queue as well, as when they replay or forward, and hold the lock for that.
+	 */
 	bool requeued = (news & SEMSG_NEWS_STAND_IN) != 0;
+	if (requeued)
+		lock_retry_due = 0;
+
 	bool with_sealing = semsg_has_passed(sealing_due(routes));
 
 	if (with_sealing || requeued || any_route(routes, semsg_dispatch_needs_tables))

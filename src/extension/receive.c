@@ -32,20 +32,6 @@ typedef struct Incoming
 	SemsgLetter letter; /* filled in as things become known, in case it is needed */
 } Incoming;
 
-SemsgReceiver
-semsg_receiver_for(const char *subscription)
-{
-	SemsgRows rows =
-		semsg_query("SELECT coalesce(prefixes, '{*}'),"
-					"       (extract(epoch FROM coalesce(gap_timeout, '30 seconds')) * 1000)::int8 "
-					"FROM (SELECT) one LEFT JOIN semsg_internal.subscription ON name = $1",
-					SQL_STRING(subscription));
-
-	return (SemsgReceiver){.subscription = subscription,
-						   .prefixes = semsg_get_pointer(&rows, 0, 0),
-						   .gap_timeout_ms = semsg_get_int(&rows, 0, 1)};
-}
-
 void
 semsg_stand_in_for_applier(void)
 {
@@ -235,6 +221,9 @@ accept_verified(Incoming *incoming)
 		return refuse(incoming, SEMSG_REASON_MALFORMED, incoming->bad_entries);
 	if (turn == SEMSG_TURN_PAST)
 		return drop_duplicate(incoming);
+	if (incoming->receiver->forwarding && !expired)
+		semsg_forward(incoming->receiver->forwarding, &incoming->message, &incoming->envelope,
+					  incoming->pack);
 	if (!incoming->envelope.command_known)
 	{
 		count_entries(incoming, semsg_outcome_name(SEMSG_SKIPPED));
@@ -264,6 +253,9 @@ receive(Incoming *incoming)
 					  psprintf("the message is larger than %d bytes", SEMSG_MAX_RECEIVED));
 	if (!read_message(incoming, &error))
 		return refuse(incoming, SEMSG_REASON_MALFORMED, detail_of(&error));
+
+	if (semsg_has_come_round(&incoming->envelope))
+		return drop_duplicate(incoming);
 
 	const char *fate = verify(incoming);
 

@@ -7,9 +7,6 @@
 
 #include "extension/received.h"
 
-/* A subscription that is NULL or gone has the default settings. */
-extern SemsgReceiver semsg_receiver_for(const char *subscription);
-
 /*
  * Returns "accepted", "early", "duplicate", "skipped" or the reason of a dead letter.  A fault on
  * this side is no verdict on the message, and raises an error.  retry may be NULL.

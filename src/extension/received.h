@@ -11,6 +11,7 @@
 #include "datatype/timestamp.h"
 #include "utils/array.h"
 
+#include "extension/forward.h"
 #include "extension/outcome.h"
 #include "protocol/entry.h"
 
@@ -20,11 +21,16 @@ typedef struct SemsgReceiver
 	const char *subscription; /* may be NULL */
 	ArrayType *prefixes;
 	int64 gap_timeout_ms;
+	bool dry_run;
+	SemsgForwarding *forwarding; /* or NULL */
 
 	/* In the applier only: a lock conflict aborts the transaction, up to semsg.max_attempts. */
 	bool can_start_over;
 	int earlier_attempts;
 } SemsgReceiver;
+
+/* A subscription that is NULL or gone has the default settings. */
+extern SemsgReceiver semsg_receiver_for(const char *subscription);
 
 /* A message's place among all those of its sender. */
 typedef struct SemsgPlace
@@ -46,7 +52,7 @@ typedef struct SemsgRetry
 typedef struct SemsgItem
 {
 	SemsgEntry entry;
-	SemsgText name; /* its file, in normal form */
+	SemsgText name; /* its file, in normal form, and as a local path if a map covers it */
 	SemsgPlace place;
 	int number;
 	const char *subscription;

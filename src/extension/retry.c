@@ -154,6 +154,7 @@ retry_letter(Batch *batch, int64 id)
 
 		semsg_apply_message(&receiver, &trust, &place, semsg_get_bytes(&letter, 0, COLUMN_PACK));
 	}
+	semsg_queue_forwarded(receiver.forwarding);
 }
 
 PG_FUNCTION_INFO_V1(semsg_retry_received);

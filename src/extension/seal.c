@@ -85,7 +85,7 @@ begin_sealing(const char *only_route)
 		"FROM semsg_internal.route r LEFT JOIN LATERAL ("
 		"    SELECT * FROM semsg_internal.stream_head WHERE route = r.name"
 		"    ORDER BY created DESC, sequence DESC LIMIT 1) h ON true "
-		"WHERE r.name = coalesce($1, r.name) ORDER BY r.name",
+		"WHERE r.name = coalesce($1, r.name) AND r.commands IS DISTINCT FROM '{}' ORDER BY r.name",
 		SQL_STRING(only_route));
 
 	sealer->era = current_era();

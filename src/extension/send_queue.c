@@ -9,6 +9,7 @@
 #include "extension/outcome.h"
 #include "extension/query.h"
 #include "extension/send_queue.h"
+#include "protocol/wire.h"
 #include "security/identity.h"
 
 static struct
@@ -24,7 +25,8 @@ semsg_load_sealed(const char *route, int64 after, int limit, MemoryContext conte
 {
 	List *messages = NIL;
 	SemsgRows rows = semsg_query(
-		"SELECT q.id, m.entries, m.stream, m.sequence, m.created, m.expires, m.pack,"
+		"SELECT q.id, m.entries, m.stream, m.sequence, m.created, m.expires,"
+		"       coalesce(m.forwarded, m.pack), m.forwarded IS NOT NULL,"
 		"       (SELECT spec_signature FROM semsg_internal.route WHERE name = $1) "
 		"FROM (SELECT * FROM semsg_internal.send_queue WHERE route = $1 AND id > $2"
 		"      ORDER BY id LIMIT $3) q,"
@@ -44,7 +46,8 @@ semsg_load_sealed(const char *route, int64 after, int limit, MemoryContext conte
 		(void) semsg_put_text(pack_copy, pack);
 		*sealed = (SemsgSealed){.queue_id = semsg_get_int(&rows, i, 0),
 								.entries = (int) semsg_get_int(&rows, i, 1),
-								.spec_signature = semsg_get_bool(&rows, i, 7),
+								.forwarded = semsg_get_bool(&rows, i, 7),
+								.spec_signature = semsg_get_bool(&rows, i, 8),
 								.envelope = {.stream = {stream_copy, stream.length},
 											 .sequence = semsg_get_int(&rows, i, 3),
 											 .created = semsg_get_int(&rows, i, 4),
@@ -124,6 +127,9 @@ const SemsgMessage *
 semsg_sign_sealed(const SemsgSealed *sealed, SemsgError *error)
 {
 	static SemsgMessage message;
+
+	if (sealed->forwarded)
+		return semsg_wire_decode(sealed->pack, &message, error) ? &message : NULL;
 
 	return bring_identity_up_to_date(error) &&
 				   semsg_identity_sign(signing.identity, &sealed->envelope, sealed->pack,

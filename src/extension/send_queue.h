@@ -16,7 +16,8 @@ typedef struct SemsgSealed
 	int entries;
 	bool spec_signature;
 	SemsgEnvelope envelope;
-	SemsgText pack;
+	SemsgText pack; /* or the whole of a forwarded message, as in wire.h */
+	bool forwarded;
 } SemsgSealed;
 
 /* The route's next messages after this queue id, allocated in the given context. */
@@ -34,7 +35,7 @@ extern void semsg_load_signing_settings(void);
 
 /*
  * Signs with what the files hold now, so that a renewed certificate covers the backlog.  The result
- * lasts until the next call, and is NULL on failure.
+ * lasts until the next call, and is NULL on failure.  A forwarded message keeps its own signatures.
  */
 extern const SemsgMessage *semsg_sign_sealed(const SemsgSealed *sealed, SemsgError *error);
 

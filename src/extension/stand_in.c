@@ -120,6 +120,7 @@ semsg_receive(PG_FUNCTION_ARGS)
 	const char *fate =
 		semsg_receive_wire(&receiver, wire, wire.length > SEMSG_MAX_RECEIVED + 1, NULL);
 
+	semsg_queue_forwarded(receiver.forwarding);
 	while (semsg_release_early_message(&receiver, 0))
 		CHECK_FOR_INTERRUPTS();
 	PG_RETURN_TEXT_P(cstring_to_text(fate));

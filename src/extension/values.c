@@ -13,6 +13,7 @@
 #include "utils/typcache.h"
 
 #include "extension/bridge.h"
+#include "extension/name_map.h"
 #include "extension/values.h"
 #include "protocol/acl.h"
 #include "protocol/mode.h"
@@ -25,6 +26,7 @@ enum
 	ENTRY_COMMAND,
 	ENTRY_SENDER,
 	ENTRY_NORMAL_NAME,
+	ENTRY_PATH,
 	ENTRY_FILENAME
 };
 
@@ -217,9 +219,17 @@ semsg_entry_to_sql(const SemsgEntryType *type, const SemsgEntry *entry, int numb
 	values[ENTRY_SENDER] = PointerGetDatum(sender);
 	values[ENTRY_FILENAME] = values[type->column_of[entry->command][command->file_field]];
 	if (semsg_name_normalize(semsg_entry_file(entry), &space, &normal, &error))
+	{
+		SemsgText local = for_display ? (SemsgText){0} : semsg_local_name(normal);
+
 		values[ENTRY_NORMAL_NAME] = semsg_text_equal(normal, semsg_entry_file(entry))
 										? values[ENTRY_FILENAME]
 										: PointerGetDatum(text_to_sql(normal, for_display));
+		if (semsg_is_absolute_path(local))
+			values[ENTRY_PATH] = local.data == normal.data
+									 ? values[ENTRY_NORMAL_NAME]
+									 : PointerGetDatum(semsg_from_wire(local));
+	}
 	for (int column = ENTRY_NUMBER; column <= ENTRY_FILENAME; column++)
 		nulls[column] = values[column] == 0;
 

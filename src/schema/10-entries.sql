@@ -6,6 +6,7 @@ CREATE TYPE semsg.entry AS (
     command text,
     sender text,
     normal_name text,
+    path text,                  -- on this site; NULL for a URL that no name map covers
     filename text,
     unixperm int,
     username text,

@@ -11,6 +11,10 @@ CALL semsg_internal.tell_workers_of('semsg_internal.broker');
 CREATE FUNCTION semsg_internal.display_url(url text) RETURNS text
 LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'semsg_display_url';
 
+-- Raises an error if a route or subscription has an option that one of its URLs cannot honour.
+CREATE FUNCTION semsg_internal.check_links() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_check_links';
+
 CREATE FUNCTION semsg.add_broker(name text, urls text[], replace boolean DEFAULT false)
 RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -33,6 +37,7 @@ BEGIN
     IF NOT FOUND THEN
         CALL semsg_internal.refuse_duplicate('broker', name);
     END IF;
+    PERFORM semsg_internal.check_links();
 END $$;
 COMMENT ON FUNCTION semsg.add_broker IS
     'names a set of independent brokers: messages go to any one, and are taken from all';

@@ -27,9 +27,11 @@ CREATE TABLE semsg_internal.sent_message (
     entries int NOT NULL,
     pack bytea NOT NULL,
     -- These order the entries of all routes, and identify one that took several.  A replay, which
-    -- holds no new changes, has neither.
+    -- holds no new changes, has neither, and nor has a forwarded message.
     round bigint,
-    positions int[]);
+    positions int[],
+    forwarded bytea);           -- another sender's message, whole
+CALL semsg_internal.compress_fast('semsg_internal.sent_message', 'forwarded');
 CALL semsg_internal.compress_fast('semsg_internal.sent_message', 'pack');
 CALL semsg_internal.compress_fast('semsg_internal.sent_message', 'positions');
 

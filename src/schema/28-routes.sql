@@ -4,11 +4,12 @@ CREATE TABLE semsg_internal.route (
     name text PRIMARY KEY,
     broker text NOT NULL REFERENCES semsg_internal.broker,
     address text NOT NULL,
-    commands text[],            -- NULL for all
+    commands text[],            -- NULL for all, and empty for a route that only forwards
     prefixes text[] NOT NULL,
     ttl interval,
     spec_signature boolean NOT NULL,
     max_message_size int NOT NULL,
+    capability text,
     home text NOT NULL);
 CALL semsg_internal.keep_in_dumps('semsg_internal.route');
 CALL semsg_internal.tell_workers_of('semsg_internal.route');
@@ -16,17 +17,13 @@ CALL semsg_internal.tell_workers_of('semsg_internal.route');
 CREATE FUNCTION semsg.add_route(
     name text, broker text, address text, commands text[] DEFAULT NULL,
     prefixes text[] DEFAULT NULL, ttl interval DEFAULT NULL, spec_signature boolean DEFAULT true,
-    max_message_size int DEFAULT 1048576, replace boolean DEFAULT false)
+    max_message_size int DEFAULT 1048576, capability text DEFAULT NULL,
+    replace boolean DEFAULT false)
 RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
     name := semsg_internal.object_name(name);
-    IF cardinality(commands) = 0 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = 'a route without commands would carry nothing',
-            HINT = 'Leave commands out to carry all of them.';
-    END IF;
     IF ttl NOT BETWEEN '1 millisecond' AND '100 years' THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'ttl must be between a millisecond and 100 years',
@@ -41,16 +38,17 @@ BEGIN
     SELECT name, semsg_internal.existing_broker(broker),
            semsg_internal.required(address, 'address'), semsg_internal.command_list(commands),
            semsg_internal.prefix_list(coalesce(prefixes, '{*}')), ttl,
-           spec_signature IS NOT FALSE, max_message_size, h.home
+           spec_signature IS NOT FALSE, max_message_size, lower(btrim(capability)), h.home
     FROM semsg_internal.this_home h
     ON CONFLICT ON CONSTRAINT route_pkey DO UPDATE
     SET broker = excluded.broker, address = excluded.address, commands = excluded.commands,
         prefixes = excluded.prefixes, ttl = excluded.ttl, spec_signature = excluded.spec_signature,
-        max_message_size = excluded.max_message_size
+        max_message_size = excluded.max_message_size, capability = excluded.capability
     WHERE replace;
     IF NOT FOUND THEN
         CALL semsg_internal.refuse_duplicate('route', name);
     END IF;
+    PERFORM semsg_internal.check_links();
 END $$;
 COMMENT ON FUNCTION semsg.add_route IS 'sends the entries that match to an address at a broker';
 
@@ -61,6 +59,11 @@ DECLARE
     unsent bigint;
 BEGIN
     PERFORM semsg_internal.lock_sealing();
+    IF EXISTS (SELECT FROM semsg_internal.subscription s WHERE s.forward_to = name) THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('a subscription forwards to route "%s"', name),
+            HINT = 'Change or remove that subscription first.';
+    END IF;
     DELETE FROM semsg_internal.route r WHERE r.name = name;
     IF NOT FOUND THEN
         CALL semsg_internal.refuse_missing('route', name, 'routes');
@@ -83,7 +86,7 @@ END $$;
 COMMENT ON FUNCTION semsg.remove_route IS 'removes a route; what it had not sent becomes unrouted';
 
 CREATE VIEW semsg.routes AS
-SELECT name, broker, address, commands, prefixes, ttl, spec_signature, max_message_size
+SELECT name, broker, address, commands, prefixes, ttl, spec_signature, max_message_size, capability
 FROM semsg_internal.route;
 COMMENT ON VIEW semsg.routes IS 'where entries are sent';
 

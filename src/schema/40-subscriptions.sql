@@ -6,34 +6,63 @@ CREATE TABLE semsg_internal.subscription (
     address text NOT NULL,
     prefixes text[] NOT NULL,
     gap_timeout interval NOT NULL,
-    home text NOT NULL);
+    dry_run boolean NOT NULL,
+    selector text,
+    durable boolean NOT NULL,
+    capability text,
+    forward_to text REFERENCES semsg_internal.route,
+    forward_commands text[],    -- NULL for all
+    forward_prefixes text[],    -- NULL for the subscription's own
+    home text NOT NULL,
+    token uuid NOT NULL DEFAULT gen_random_uuid());     -- names a durable subscription at the broker
 CALL semsg_internal.keep_in_dumps('semsg_internal.subscription');
 CALL semsg_internal.tell_workers_of('semsg_internal.subscription');
 
 CREATE FUNCTION semsg.subscribe(
     name text, broker text, address text, prefixes text[] DEFAULT NULL,
-    gap_timeout interval DEFAULT '30 seconds', replace boolean DEFAULT false)
+    gap_timeout interval DEFAULT NULL, dry_run boolean DEFAULT false, selector text DEFAULT NULL,
+    durable boolean DEFAULT false, capability text DEFAULT NULL, forward_to text DEFAULT NULL,
+    forward_commands text[] DEFAULT NULL, forward_prefixes text[] DEFAULT NULL,
+    replace boolean DEFAULT false)
 RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
     name := semsg_internal.object_name(name);
-    IF (gap_timeout BETWEEN '0' AND '1 year') IS NOT TRUE THEN
+    selector := nullif(btrim(selector), '');
+    -- Behind a selector, gaps are normal.
+    gap_timeout := coalesce(gap_timeout, CASE WHEN selector IS NULL THEN interval '30 s' ELSE '0' END);
+    IF gap_timeout NOT BETWEEN '0' AND '1 year' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'gap_timeout must be between 0 and a year';
+    END IF;
+    IF forward_to IS NULL AND num_nonnulls(forward_commands, forward_prefixes) > 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'forward_commands and forward_prefixes need forward_to',
+            HINT = 'Name a route that semsg.add_route() has made.';
+    END IF;
+    IF forward_to NOT IN (SELECT r.name FROM semsg_internal.route r) AND forward_to IS NOT NULL THEN
+        CALL semsg_internal.refuse_missing('route', forward_to, 'routes');
     END IF;
 
     INSERT INTO semsg_internal.subscription
     SELECT name, semsg_internal.existing_broker(broker),
            semsg_internal.required(address, 'address'),
-           semsg_internal.prefix_list(coalesce(prefixes, '{*}')), gap_timeout, h.home
+           semsg_internal.prefix_list(coalesce(prefixes, '{*}')), gap_timeout, dry_run IS TRUE,
+           selector, durable IS TRUE, lower(btrim(capability)), forward_to,
+           semsg_internal.command_list(forward_commands),
+           semsg_internal.prefix_list(forward_prefixes), h.home
     FROM semsg_internal.this_home h
     ON CONFLICT ON CONSTRAINT subscription_pkey DO UPDATE
     SET broker = excluded.broker, address = excluded.address, prefixes = excluded.prefixes,
-        gap_timeout = excluded.gap_timeout
+        gap_timeout = excluded.gap_timeout, dry_run = excluded.dry_run,
+        selector = excluded.selector, durable = excluded.durable, capability = excluded.capability,
+        forward_to = excluded.forward_to, forward_commands = excluded.forward_commands,
+        forward_prefixes = excluded.forward_prefixes
     WHERE replace;
     IF NOT FOUND THEN
         CALL semsg_internal.refuse_duplicate('subscription', name);
     END IF;
+    PERFORM semsg_internal.check_links();
 END $$;
 COMMENT ON FUNCTION semsg.subscribe IS 'takes messages from an address at a broker, and applies them';
 
@@ -48,7 +77,9 @@ END $$;
 COMMENT ON FUNCTION semsg.unsubscribe IS 'removes a subscription; its queue stays at the broker';
 
 CREATE VIEW semsg.subscriptions AS
-SELECT name, broker, address, prefixes, gap_timeout FROM semsg_internal.subscription;
+SELECT name, broker, address, prefixes, gap_timeout, dry_run, selector, durable, capability,
+       forward_to, forward_commands, forward_prefixes
+FROM semsg_internal.subscription;
 COMMENT ON VIEW semsg.subscriptions IS 'where messages are taken from';
 
 CREATE FUNCTION semsg.receive(message bytea, subscription text DEFAULT NULL) RETURNS text

@@ -30,6 +30,7 @@ CREATE TABLE semsg_internal.early_message (
     created bigint NOT NULL,
     subscription text,
     prefixes text[] NOT NULL,
+    dry_run boolean NOT NULL,
     entries int NOT NULL,
     pack bytea,
     follows_stream text NOT NULL,

@@ -46,15 +46,22 @@ LANGUAGE sql STABLE BEGIN ATOMIC
     ORDER BY c.attnum;
 END;
 
--- The conditions under which a row is an entry's file, to be tried in turn: by the name as it was
--- sent, and then by its normal form.  An index on semsg.normal_name() finds every spelling at once.
+-- The name that an entry's file is expected to have in a table: its mapped path, or else as it came.
+CREATE FUNCTION semsg_internal.attached_name() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '(CASE WHEN e.path <> e.normal_name THEN e.path ELSE e.filename END)';
+
+-- The conditions under which a row is an entry's file, to be tried in turn: by that name, and then by
+-- the normal form.  An index on semsg.normal_name() finds every spelling at once.
 CREATE FUNCTION semsg_internal.attached_lookups(of_relation regclass) RETURNS text[]
 LANGUAGE sql STABLE
 RETURN (
     SELECT CASE WHEN normal.expression IS NOT NULL
-                THEN ARRAY[format('semsg.normal_name(t.%I) = e.normal_name', c.column_name)]
-                ELSE ARRAY[format('t.%I = e.filename%s', c.column_name, padded),
-                           format('t.%I = e.normal_name%s AND e.normal_name <> e.filename',
+                THEN ARRAY[format('semsg.normal_name(t.%I) = coalesce(e.path, e.normal_name)',
+                                  c.column_name)]
+                ELSE ARRAY[format('t.%I = %s%s', c.column_name, semsg_internal.attached_name(), padded),
+                           format('t.%I = e.normal_name%s AND e.normal_name <> e.filename '
+                                  'AND coalesce(e.path = e.normal_name, true)',
                                   c.column_name, padded)] END
     FROM semsg_internal.attached_column c
     CROSS JOIN LATERAL (SELECT CASE c.atttypid WHEN 'bpchar'::regtype THEN '::bpchar' END) p (padded)
@@ -107,11 +114,11 @@ BEGIN
 
     IF command = 'AddReplica' THEN
         RETURN NEXT format(
-            'WITH added AS (INSERT INTO %s (%I, %s) SELECT e.filename, %s FROM unnest($1) e) '
+            'WITH added AS (INSERT INTO %s (%I, %s) SELECT %s, %s FROM unnest($1) e) '
             'SELECT e.number, ''applied''::text FROM unnest($1) e',
             relation,
             (SELECT a.columns ->> 'filename' FROM semsg_internal.attachment a
              WHERE a.relation = relation),
-            targets, if_new);
+            targets, semsg_internal.attached_name(), if_new);
     END IF;
 END $$;

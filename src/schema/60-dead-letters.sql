@@ -126,10 +126,11 @@ CREATE FUNCTION semsg.retry(
     force boolean DEFAULT false)
 RETURNS bigint
 LANGUAGE sql BEGIN ATOMIC
-    SELECT coalesce(semsg_internal.retry_refused(array_agg(c.letter) FILTER (WHERE c.was_refused)), 0)
-           + coalesce(semsg_internal.retry_received(
-                 array_agg(c.letter ORDER BY c.place) FILTER (WHERE NOT c.was_refused),
-                 force IS TRUE), 0)
+    -- In this order, since a forwarding applier takes the two locks so.
+    SELECT coalesce(semsg_internal.retry_received(
+               array_agg(c.letter ORDER BY c.place) FILTER (WHERE NOT c.was_refused),
+               force IS TRUE), 0)
+           + coalesce(semsg_internal.retry_refused(array_agg(c.letter) FILTER (WHERE c.was_refused)), 0)
     FROM semsg_internal.chosen_letters(id, reason, sender, command, prefix, before)
          WITH ORDINALITY c (letter, was_refused, place);
 END;

@@ -29,7 +29,7 @@ CREATE FUNCTION semsg_internal.diagnose_identity() RETURNS SETOF semsg.problem
 LANGUAGE sql BEGIN ATOMIC
     SELECT 'error', 'identity', 'there are routes, but no certificate and key to sign with',
            'Call semsg.set_identity() with cert and key.'
-    WHERE EXISTS (SELECT FROM semsg_internal.route)
+    WHERE EXISTS (SELECT FROM semsg_internal.route WHERE commands IS DISTINCT FROM '{}')
       AND NOT EXISTS (SELECT FROM semsg_internal.identity WHERE cert IS NOT NULL)
     UNION ALL
     SELECT 'error', 'identity', 'there are subscriptions, but no CA directory to verify with',
