@@ -1,6 +1,6 @@
 EXTENSION = semsg
 MODULE_big = semsg
-DATA = semsg--1.0.sql
+DATA = semsg--1.0.sql $(wildcard semsg--*--*.sql)
 PGFILEDESC = "semsg - keep file catalogues and storage sites in sync"
 
 # The code that knows nothing of PostgreSQL, and the libraries that it needs.
