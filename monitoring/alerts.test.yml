@@ -1,0 +1,126 @@
+# For "promtool test rules". Each database but "sound" and "copy" has one kind of trouble.
+
+rule_files: [alerts.yml]
+
+tests:
+  - name: lag fires once it lasts, and not on a standby
+    interval: 1m
+    input_series:
+      - {series: 'sql_semsg_lag_seconds{database="slow",kind="route",name="out"}', values: 0+60x20}
+      - {series: 'sql_semsg_lag_seconds{database="copy",kind="route",name="out"}', values: 0+60x20}
+      - {series: 'sql_semsg_lag_seconds{database="sound",kind="route",name="out"}', values: 2+0x20}
+      - {series: 'sql_semsg_standby{database="slow"}', values: 0+0x20}
+      - &standby {series: 'sql_semsg_standby{database="copy"}', values: 1+0x90}
+    alert_rule_test:
+      - {alertname: SemsgLagging, eval_time: 10m}
+      - alertname: SemsgLagging
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, database: slow, kind: route, name: out}
+            exp_annotations: {summary: route out of slow is 12m 0s behind. See semsg.status.}
+
+  - name: a link that keeps trying counts as cut off
+    interval: 1m
+    input_series:
+      - series: sql_semsg_state{database="cut",kind="subscription",name="in",state="down"}
+        values: 1+0x5 0+0x6
+      - series: sql_semsg_state{database="cut",kind="subscription",name="in",state="connecting"}
+        values: 0+0x5 1+0x6
+      - series: sql_semsg_state{database="sound",kind="route",name="out",state="degraded"}
+        values: 1+0x12
+    alert_rule_test:
+      - {alertname: SemsgNotFlowing, eval_time: 9m}
+      - alertname: SemsgNotFlowing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, database: cut, kind: subscription, name: in}
+            exp_annotations:
+              summary: subscription in of cut is cut off or stalled. See semsg.status.
+
+  - name: dead letters fire until they are gone
+    interval: 1m
+    input_series:
+      - series: sql_semsg_dead_letters{database="site",kind="subscription",name="in"}
+        values: 0 3+0x9 0+0x5
+      - series: sql_semsg_dead_letters{database="copy",kind="subscription",name="in"}
+        values: 3+0x15
+      - *standby
+    alert_rule_test:
+      - alertname: SemsgDeadLetters
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, database: site, kind: subscription, name: in}
+            exp_annotations:
+              summary: subscription in of site has 3 dead letters. See semsg.dead_letters.
+      - {alertname: SemsgDeadLetters, eval_time: 12m}
+
+  - name: a stopped worker is expected on a standby and during a pause, but a long pause is not
+    interval: 1m
+    input_series:
+      - {series: 'sql_semsg_worker_running{database="dead",kind="route"}', values: 1 0+0x9}
+      - {series: 'sql_semsg_worker_running{database="sound",kind="route"}', values: 1 1 0 1+0x9}
+      - {series: 'sql_semsg_worker_running{database="copy",kind="route"}', values: 0+0x9}
+      - {series: 'sql_semsg_worker_running{database="idle",kind="route"}', values: 0+0x9}
+      - {series: 'sql_semsg_paused{database="dead"}', values: 0+0x90}
+      - {series: 'sql_semsg_paused{database="idle"}', values: 1+0x90}
+      - *standby
+    alert_rule_test:
+      - alertname: SemsgWorkerStopped
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, database: dead, kind: route}
+            exp_annotations: {summary: The publisher of dead is not running. See semsg.diagnose().}
+      - {alertname: SemsgPaused, eval_time: 59m}
+      - alertname: SemsgPaused
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, database: idle}
+            exp_annotations: {summary: semsg is paused in idle. See semsg.status.}
+
+  # The clock starts at 0, so these are 10 minutes more than 14 days and than 12 hours.
+  - name: certificates and lists have their own notice
+    interval: 1m
+    input_series:
+      - series: sql_semsg_expiry_timestamp_seconds{database="old",part="certificate"}
+        values: 1210200+0x20
+      - series: sql_semsg_expiry_timestamp_seconds{database="old",part="ca_dir"}
+        values: 43800+0x20
+      - {series: 'sql_semsg_identity_ok{database="old",part="certificate"}', values: 1+0x11 0+0x9}
+    alert_rule_test:
+      - {alertname: SemsgCertificateExpiring, eval_time: 9m}
+      - {alertname: SemsgRevocationListExpiring, eval_time: 9m}
+      - {alertname: SemsgIdentityUnusable, eval_time: 11m}
+      - alertname: SemsgCertificateExpiring
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, database: old, part: certificate}
+            exp_annotations: {summary: The certificate of old has less than 14 days left.}
+      - alertname: SemsgRevocationListExpiring
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, database: old, part: ca_dir}
+            exp_annotations:
+              summary: A revocation list of old has less than 12 hours left. See semsg.diagnose().
+      - alertname: SemsgIdentityUnusable
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: critical, database: old, part: certificate}
+            exp_annotations:
+              summary: The certificate of old cannot be used. See semsg.diagnose().
+
+  - name: values that stand still, and then vanish
+    interval: 1m
+    input_series:
+      - {series: 'sql_semsg_collected_timestamp_seconds{database="gone"}', values: 0+60x10 600+0x14}
+    alert_rule_test:
+      - {alertname: SemsgMetricsStale, eval_time: 15m}
+      - alertname: SemsgMetricsStale
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: critical, database: gone}
+            exp_annotations: &stale
+              summary: The metrics of semsg are old or missing, so its other alerts cannot fire.
+      - alertname: SemsgMetricsStale
+        eval_time: 40m
+        exp_alerts:
+          - {exp_labels: {severity: critical}, exp_annotations: *stale}

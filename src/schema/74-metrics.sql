@@ -1,0 +1,74 @@
+-- The state of this database as numbers, for a monitoring system.
+
+-- Only what the workers use: the certificate if one is named, and the CA directory likewise.
+CREATE FUNCTION semsg_internal.identity_health(
+    OUT part text, OUT ok boolean, OUT expires timestamptz)
+RETURNS SETOF record
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp ROWS 2 BEGIN ATOMIC
+    SELECT 'certificate', c.problem IS NULL, c.expires
+    FROM semsg_internal.identity i, semsg_internal.inspect_identity(i.cert, i.key, i.key_password) c
+    WHERE i.cert IS NOT NULL
+    UNION ALL
+    SELECT 'ca_dir',
+           d.problem IS NULL AND d.bad_file IS NULL AND (i.crl <> 'required' OR d.crls > 0),
+           CASE WHEN i.crl <> 'off' THEN d.crl_expires END
+    FROM semsg_internal.identity i, semsg_internal.inspect_ca_dir(i.ca_dir) d
+    WHERE i.ca_dir IS NOT NULL;
+END;
+
+-- Each branch names its metric as a constant, so a query for one metric runs one branch.  A series
+-- that an alert or a rate depends on has a row even while it is zero.
+CREATE VIEW semsg.metrics (metric, kind, name, detail, value) AS
+SELECT 'state', s.kind, s.name, possible.state, (s.state = possible.state)::int::float8
+FROM semsg.status s,
+     unnest('{up, degraded, connecting, down, stalled, stopped, paused}'::text[]) possible (state)
+UNION ALL
+SELECT 'backlog_entries', kind, name, '', backlog::float8 FROM semsg.status
+UNION ALL
+SELECT 'lag_seconds', kind, name, '', greatest(extract(epoch FROM oldest_age), 0)::float8
+FROM semsg.status
+UNION ALL
+SELECT 'outbox_entries', '', '', '', coalesce(sum(entries), 0)::float8
+FROM semsg_internal.outbox_chunk
+UNION ALL
+SELECT 'entries_total', kind, coalesce(name, ''), outcome, sum(amount)::float8
+FROM (SELECT kind, name, outcome, amount FROM semsg_internal.tally
+      UNION ALL
+      SELECT kind, name, outcome, 0
+      FROM semsg_internal.endpoint,
+           unnest(CASE kind WHEN 'route' THEN '{sent}'::text[]
+                  ELSE '{applied, unchanged, superseded, skipped, unknown file}' END) outcome
+      UNION ALL
+      SELECT 'route', NULL, 'unrouted', 0) counted
+GROUP BY 2, 3, 4
+UNION ALL
+SELECT 'dead_letters', kind, coalesce(name, ''), '', sum(letters)::float8
+FROM (SELECT CASE WHEN route IS NULL THEN 'subscription' ELSE 'route' END AS kind,
+             coalesce(route, subscription) AS name, 1 AS letters
+      FROM semsg_internal.dead_letter
+      UNION ALL
+      SELECT kind, name, 0 FROM semsg_internal.endpoint) counted
+GROUP BY 2, 3
+UNION ALL
+-- URLs that differ only in their hidden passwords are one series.
+SELECT 'link_up', kind, name, url, bool_and(state = 'up')::int::float8
+FROM semsg.links GROUP BY kind, name, url
+UNION ALL
+SELECT 'worker_running', needed.kind, '', '', (w.pid IS NOT NULL)::int::float8
+FROM (SELECT DISTINCT kind FROM semsg_internal.endpoint) needed
+LEFT JOIN semsg_internal.workers() w USING (kind)
+UNION ALL
+SELECT 'paused', '', '', '', count(*)::float8 FROM semsg_internal.paused
+UNION ALL
+SELECT 'standby', '', '', '', pg_is_in_recovery()::int::float8
+UNION ALL
+SELECT 'identity_ok', '', '', part, ok::int::float8 FROM semsg_internal.identity_health()
+UNION ALL
+SELECT 'expiry_timestamp_seconds', '', '', part, extract(epoch FROM expires)::float8
+FROM semsg_internal.identity_health() WHERE expires IS NOT NULL
+UNION ALL
+SELECT 'collected_timestamp_seconds', '', '', '', extract(epoch FROM statement_timestamp())::float8;
+COMMENT ON VIEW semsg.metrics IS 'states, backlogs, counters and expiry times as numbers to monitor';
+
+CALL semsg_internal.allow('monitor',
+    'SELECT ON semsg.metrics', 'EXECUTE ON FUNCTION semsg_internal.identity_health');
