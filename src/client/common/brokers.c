@@ -1,0 +1,168 @@
+/*
+ * brokers.c
+ *		Makes a client's links from its settings, and waits for them.
+ */
+#include "client/common/brokers.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "protocol/buffer.h"
+#include "protocol/hex.h"
+#include "transport/clock.h"
+
+#define HEARTBEAT_MS 10000
+#define MAX_BACKOFF_MS 2000
+
+bool
+semsg_random_name(char name[SEMSG_RANDOM_NAME_SIZE], SemsgError *error)
+{
+	char bytes[SEMSG_RANDOM_NAME_SIZE / 2];
+
+	if (getentropy(bytes, sizeof(bytes)) != 0)
+		return semsg_fail(error, "could not get random bytes: %m");
+	semsg_hex_encode((SemsgText){bytes, sizeof(bytes)}, name);
+	name[SEMSG_RANDOM_NAME_SIZE - 1] = '\0';
+	return true;
+}
+
+/* A URL's display form has at most one "@", which ends the user name. */
+static void
+append_with_password(const SemsgUrl *url, const char *password, SemsgBuffer *out)
+{
+	const char *at = strchr(url->display, '@');
+
+	semsg_buffer_append(out, url->display, (size_t) (at - url->display));
+	semsg_buffer_append_byte(out, ':');
+	for (; *password; password++)
+	{
+		char escape[] = "%00";
+
+		semsg_hex_encode((SemsgText){password, 1}, escape + 1);
+		semsg_buffer_append(out, escape, strlen(escape));
+	}
+	semsg_buffer_append(out, at, strlen(at) + 1);
+}
+
+static bool
+open_link(SemsgBroker *broker, const SemsgSettings *settings, SemsgLinkOptions options,
+		  SemsgError *error)
+{
+	const char *name = settings->topic ? settings->topic : settings->queue;
+	SemsgBuffer url = {0};
+	char address[1024];
+
+	if (!semsg_url_parse(options.url, &broker->url, error))
+		return false;
+	if (name)
+	{
+		if (!semsg_url_destination(&broker->url, settings->topic != NULL, name, address,
+								   sizeof(address)))
+			return semsg_fail(error, "the name of the topic or queue is too long");
+		options.address = address;
+	}
+	if (settings->password && broker->url.user[0] && !broker->url.password[0])
+	{
+		append_with_password(&broker->url, settings->password, &url);
+		options.url = url.data;
+	}
+	if (url.failed)
+		semsg_fail_out_of_memory(error);
+	else
+		broker->link = semsg_link_create(&options, error);
+	semsg_buffer_free(&url);
+	return broker->link != NULL;
+}
+
+bool
+semsg_brokers_open(SemsgBrokers *brokers, const SemsgSettings *settings, SemsgError *error)
+{
+	const char *key_store = settings->key_store;
+	char name[SEMSG_RANDOM_NAME_SIZE];
+	char client_id[64];
+	SemsgLinkOptions options = {
+		.address = settings->address,
+		.receiver = settings->receiver,
+		.client_id = settings->durable ? settings->durable : client_id,
+		.durable = settings->durable != NULL,
+		.capability = settings->capability,
+		.selector = settings->selector,
+		.window = SEMSG_CLIENT_WINDOW,
+		.heartbeat_ms = HEARTBEAT_MS,
+		.timeout_ms = settings->timeout_s * 1000,
+		.max_backoff_ms = MAX_BACKOFF_MS,
+		.cert_file = key_store ? key_store : settings->cert,
+		.key_file = key_store ? key_store : settings->key,
+		.key_password = key_store ? settings->key_store_password : settings->key_password,
+		.ca_dir = settings->ca_dir,
+		.ca_file = settings->ca_file,
+	};
+
+	/* A silent broker must be left early enough to try another within the client's time-out. */
+	options.timeout_ms /= settings->url_count > 1 ? 3 : 1;
+	if (options.timeout_ms < options.heartbeat_ms)
+		options.heartbeat_ms = options.timeout_ms > 1000 ? options.timeout_ms : 1000;
+
+	brokers->settings = settings;
+	brokers->count = 0;
+	if (!semsg_random_name(name, error))
+		return false;
+	for (int i = 0; i < settings->url_count; i++)
+	{
+		(void) snprintf(client_id, sizeof(client_id), "semsg-%s-%d", name, i);
+		options.url = settings->urls[i];
+		brokers->each[i] = (SemsgBroker){0};
+		if (!open_link(&brokers->each[i], settings, options, error))
+			return false;
+		brokers->count++;
+	}
+	return true;
+}
+
+void
+semsg_brokers_close(SemsgBrokers *brokers)
+{
+	while (brokers->count > 0)
+		semsg_link_destroy(brokers->each[--brokers->count].link);
+}
+
+void
+semsg_broker_report(const SemsgBrokers *brokers, SemsgBroker *broker, const SemsgLinkEvent *event)
+{
+	if (event->type == SEMSG_LINK_UP)
+		semsg_remark(brokers->settings, SEMSG_CONNECTIONS, "%s: connected", broker->url.display);
+	else if (event->type == SEMSG_LINK_ACCEPTED || event->type == SEMSG_LINK_MESSAGE)
+		broker->trouble[0] = '\0';
+	else if (strcmp(broker->trouble, event->reason) != 0)
+	{
+		(void) snprintf(broker->trouble, sizeof(broker->trouble), "%s", event->reason);
+		semsg_remark(brokers->settings, SEMSG_WARNING, "%s: %s; trying again", broker->url.display,
+					 event->reason);
+	}
+}
+
+void
+semsg_brokers_wait(const SemsgBrokers *brokers, int other, int64_t deadline,
+				   const sigset_t *signals)
+{
+	struct pollfd watched[SEMSG_MAX_URLS + 1];
+	int64_t now = semsg_clock_ms();
+
+	for (int i = 0; i < brokers->count; i++)
+	{
+		SemsgLinkWait wait = semsg_link_wait(brokers->each[i].link);
+		short events = (short) ((wait.readable ? POLLIN : 0) | (wait.writable ? POLLOUT : 0));
+
+		watched[i] = (struct pollfd){.fd = events ? wait.socket : -1, .events = events};
+		if (wait.timeout_ms >= 0 && now + wait.timeout_ms < deadline)
+			deadline = now + wait.timeout_ms;
+	}
+	watched[brokers->count] = (struct pollfd){.fd = other, .events = POLLIN};
+
+	int64_t left = deadline > now ? deadline - now : 0;
+	struct timespec timeout = {left / 1000, left % 1000 * 1000000};
+
+	/* However it ends, the caller looks at everything again. */
+	(void) ppoll(watched, brokers->count + 1, deadline == SEMSG_NEVER ? NULL : &timeout, signals);
+}

@@ -1,0 +1,71 @@
+/*
+ * settings.h
+ *		Where a client connects and who it is.  Arguments come first, then the configuration file,
+ *		then the environment, then the grid's usual paths.
+ */
+#ifndef SEMSG_SETTINGS_CLIENT_H
+#define SEMSG_SETTINGS_CLIENT_H
+
+#include "protocol/arena.h"
+#include "protocol/error.h"
+#include "protocol/text.h"
+
+#define SEMSG_MAX_URLS 16
+#define SEMSG_MAX_DEBUG 10
+#define SEMSG_MAX_TIMEOUT_S 86400
+
+/* The debug level from which each kind of remark is shown. */
+typedef enum SemsgRemark
+{
+	SEMSG_WARNING = 0,
+	SEMSG_CONNECTIONS = 2,
+	SEMSG_MESSAGES = 5
+} SemsgRemark;
+
+/* Strings are NULL, and numbers 0, until they are set. */
+typedef struct SemsgSettings
+{
+	bool receiver; /* reads consd.* and not prodapi.* */
+	void (*show)(SemsgRemark kind, const char *line);
+	int debug;
+	bool debug_is_set;
+
+	const char *config_file;
+	const char *urls[SEMSG_MAX_URLS];
+	int url_count;
+	const char *password; /* for URLs with a user name and no password */
+
+	const char *address; /* at most one of these three */
+	const char *topic;
+	const char *queue;
+	const char *capability;
+	const char *selector;
+	const char *durable; /* the name of a durable subscription */
+
+	const char *cert;
+	const char *key;
+	const char *key_password;
+	const char *ca_dir;
+	const char *ca_file;
+	const char *key_store; /* the certificate and key for TLS, if not those above */
+	const char *key_store_password;
+
+	const char *plugin;
+	int timeout_s;
+	SemsgArena strings;
+} SemsgSettings;
+
+/* Takes one URL, or several with blanks or commas between them. */
+extern bool semsg_settings_add_urls(SemsgSettings *settings, const char *urls, SemsgError *error);
+
+/* Fills in what the caller has not set, and checks that there is somewhere to connect to. */
+extern bool semsg_settings_complete(SemsgSettings *settings, SemsgError *error);
+
+/* A NUL-terminated copy that lasts as long as the settings, or NULL. */
+extern char *semsg_settings_keep(SemsgSettings *settings, SemsgText text);
+extern void semsg_settings_free(SemsgSettings *settings);
+
+extern void semsg_remark(const SemsgSettings *settings, SemsgRemark kind, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+#endif

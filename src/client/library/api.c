@@ -1,0 +1,215 @@
+/*
+ * api.c
+ *		The MsgProd_* functions: their arguments, and how they report.
+ *
+ * A program written from the specification does not ask for the reason of a failure, so that also
+ * goes to syslog.  If the producer cannot start, or loses entries, it goes to standard error too.
+ */
+#include "client/library/MsgProducerCAPI.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <syslog.h>
+
+#include "client/common/fields.h"
+#include "client/library/producer.h"
+
+#define TEXT(string) semsg_string_value(semsg_text(string))
+#define NUMBER(kind, value) ((SemsgValue){.type = (kind), .number = (value)})
+
+static _Thread_local char last_error[sizeof(SemsgError)];
+
+static void
+log_remark(SemsgRemark kind, const char *line)
+{
+	syslog(kind == SEMSG_WARNING ? LOG_WARNING : LOG_INFO, "libsemsg: %s", line);
+}
+
+static void
+shout(SemsgRemark kind, const char *line)
+{
+	log_remark(kind, line);
+	(void) fprintf(stderr, "libsemsg: %s\n", line);
+}
+
+static int
+conclude(int cause, const SemsgError *error, void (*show)(SemsgRemark, const char *))
+{
+	if (cause == 0)
+		return 0;
+	(void) snprintf(last_error, sizeof(last_error), "%s%s%s", error->message,
+					error->hint[0] ? ". " : "", error->hint);
+	show(SEMSG_WARNING, last_error);
+	errno = cause;
+	return -1;
+}
+
+static bool
+is_given(const char *string)
+{
+	return string && *string;
+}
+
+static bool
+refuse_plugin(const char *name, SemsgError *error)
+{
+	semsg_fail(error, "cannot load producer plugin \"%s\": plugins are SQL rules here", name);
+	return semsg_hint(error, "Pass NULL and remove prodapi.prodplugin to send entries as they are. "
+							 "To derive them from a catalogue, use semsg.watch() or the extensions "
+							 "semsg_lfc, semsg_dcache and semsg_rucio.");
+}
+
+static bool
+gather_settings(SemsgSettings *settings, const char *urls, const char *name, bool is_topic,
+				SemsgError *error)
+{
+	if (settings->debug < 0 || settings->debug > SEMSG_MAX_DEBUG)
+		return semsg_fail(error, "the debug level must be from 0 to %d", SEMSG_MAX_DEBUG);
+	if (is_given(name))
+	{
+		const char *copy = semsg_settings_keep(settings, semsg_text(name));
+
+		if (!copy)
+			return semsg_fail_out_of_memory(error);
+		*(is_topic ? &settings->topic : &settings->queue) = copy;
+	}
+	return (!urls || semsg_settings_add_urls(settings, urls, error)) &&
+		   semsg_settings_complete(settings, error) &&
+		   (!settings->plugin || refuse_plugin(settings->plugin, error));
+}
+
+int
+MsgProd_Init(const char *brokerURI, const char *topicorqueue, int istopicorqueue,
+			 const char *pluginname, int debuglevel)
+{
+	SemsgSettings settings = {.show = shout, .debug = debuglevel, .debug_is_set = debuglevel != 0};
+	SemsgError error;
+	int cause;
+
+	if ((!is_given(pluginname) || refuse_plugin(pluginname, &error)) &&
+		gather_settings(&settings, brokerURI, topicorqueue, istopicorqueue != 0, &error))
+	{
+		settings.show = log_remark;
+		cause = semsg_producer_start(&settings, &error);
+	}
+	else
+		cause = error.out_of_memory ? ENOMEM : EINVAL;
+	if (cause != 0)
+		semsg_settings_free(&settings);
+	return conclude(cause, &error, shout);
+}
+
+void
+MsgProd_Terminate(void)
+{
+	SemsgError error;
+
+	(void) conclude(semsg_producer_stop(&error), &error, shout);
+}
+
+int
+MsgProd_Flush(int timeout_ms)
+{
+	SemsgError error;
+
+	return conclude(semsg_producer_flush(timeout_ms, &error), &error, log_remark);
+}
+
+const char *
+MsgProd_LastError(void)
+{
+	return last_error;
+}
+
+static int
+notify(SemsgEntry entry)
+{
+	SemsgBuffer space = {0};
+	SemsgError error;
+	int cause;
+
+	if (semsg_entry_prepare(&entry, &space, &error))
+		cause = semsg_producer_queue(&entry, &error);
+	else
+		cause = error.out_of_memory ? ENOMEM : EINVAL;
+	semsg_buffer_free(&space);
+	return conclude(cause, &error, log_remark);
+}
+
+int
+MsgProd_NotifyNotAvailable(const char *filename)
+{
+	return notify((SemsgEntry){SEMSG_FILE_NOT_AVAILABLE, {TEXT(filename)}});
+}
+
+int
+MsgProd_NotifyAvailable(const char *filename)
+{
+	return notify((SemsgEntry){SEMSG_FILE_AVAILABLE, {TEXT(filename)}});
+}
+
+int
+MsgProd_NotifyDeleted(const char *filename)
+{
+	return notify((SemsgEntry){SEMSG_FILE_DELETED, {TEXT(filename)}});
+}
+
+/* Receivers mask the mode, which would turn a negative one into a grant to everybody. */
+static int
+refuse_mode(int mode)
+{
+	SemsgError error;
+
+	semsg_fail(&error, "the mode must not be negative, but is %d", mode);
+	return conclude(EINVAL, &error, log_remark);
+}
+
+int
+MsgProd_NotifyChmod(const char *filename, int perm)
+{
+	if (perm < 0)
+		return refuse_mode(perm);
+	return notify((SemsgEntry){SEMSG_CHMOD, {TEXT(filename), NUMBER(SEMSG_INT32, perm)}});
+}
+
+int
+MsgProd_NotifyChown(const char *filename, const char *username, const char *groupname)
+{
+	return notify((SemsgEntry){SEMSG_CHOWN, {TEXT(filename), TEXT(username), TEXT(groupname)}});
+}
+
+int
+MsgProd_NotifySetACL(const char *filename, const char *acl)
+{
+	return notify((SemsgEntry){SEMSG_SET_ACL, {TEXT(filename), TEXT(acl)}});
+}
+
+int
+MsgProd_NotifyAddReplica(const char *lfn, const char *guid, int mode, long long size,
+						 const char *csumtype, const char *csumvalue, const char *server,
+						 const char *sfn, const char *status, const char *f_type,
+						 const char *poolname, const char *fs)
+{
+	if (mode < 0)
+		return refuse_mode(mode);
+	return notify(
+		(SemsgEntry){SEMSG_ADD_REPLICA,
+					 {TEXT(lfn), TEXT(guid), NUMBER(SEMSG_INT32, mode), NUMBER(SEMSG_INT64, size),
+					  TEXT(csumtype), TEXT(csumvalue), TEXT(server), TEXT(sfn), TEXT(status),
+					  TEXT(f_type), TEXT(poolname), TEXT(fs)}});
+}
+
+/* Without plugins, a producer that runs can send every command. */
+#define CAN_NOTIFY(command)                                                                        \
+	int MsgProd_CanNotify##command(void)                                                           \
+	{                                                                                              \
+		return semsg_producer_runs();                                                              \
+	}
+
+CAN_NOTIFY(NotAvailable)
+CAN_NOTIFY(Available)
+CAN_NOTIFY(Chmod)
+CAN_NOTIFY(Chown)
+CAN_NOTIFY(Deleted)
+CAN_NOTIFY(SetACL)
+CAN_NOTIFY(AddReplica)

@@ -1,0 +1,354 @@
+/*
+ * producer.c
+ *		The queue of libsemsg and its thread.
+ *
+ * Callers append to "queued".  The thread takes all of it whenever it has sealed the last lot, so
+ * messages fill by themselves under load and nothing waits for a batch.  Only the thread touches
+ *the sender, and never while it holds the lock.
+ */
+#include "client/library/producer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "client/common/sender.h"
+#include "transport/clock.h"
+
+#define QUEUE_BYTES (4 * 1024 * 1024)
+#define OUT_OF_MEMORY_PAUSE_MS 1000
+
+typedef enum State
+{
+	STOPPED,
+	RUNNING,
+	STOPPING
+} State;
+
+typedef struct Producer
+{
+	State state;
+	uint64_t run; /* counts the starts, so that a waiter notices a restart */
+	SemsgSettings settings;
+	SemsgSender *sender;
+	pthread_t thread;
+	int wake;
+
+	SemsgBuffer queued; /* packed entries, without a version byte */
+	uint64_t queued_ever;
+	SemsgSenderProgress progress;
+	char trouble[400];
+} Producer;
+
+static Producer producer;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+
+/* Held throughout starting and stopping, and taken before the lock. */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+/* Tells callers how far the thread is, and swaps an emptied buffer for the queue. */
+static State
+exchange(SemsgBuffer *taken, SemsgPackReader *unsealed)
+{
+	eventfd_t ignored;
+
+	pthread_mutex_lock(&lock);
+	(void) eventfd_read(producer.wake, &ignored);
+	if (unsealed->rest.length == 0)
+	{
+		SemsgBuffer emptied = *taken;
+
+		semsg_buffer_reset(&emptied);
+		*taken = producer.queued;
+		producer.queued = emptied;
+		*unsealed = (SemsgPackReader){.rest = semsg_buffer_text(taken)};
+	}
+	producer.progress = semsg_sender_progress(producer.sender);
+	semsg_text_printable(semsg_text(semsg_sender_trouble(producer.sender)), producer.trouble,
+						 sizeof(producer.trouble));
+
+	State state = producer.state;
+
+	pthread_cond_broadcast(&changed);
+	pthread_mutex_unlock(&lock);
+	return state;
+}
+
+static void *
+run_thread(void *unused)
+{
+	SemsgSender *sender = producer.sender;
+	SemsgBuffer taken = {0};
+	SemsgPackReader unsealed = {0};
+	int64_t give_up_at = SEMSG_NEVER;
+	uint64_t accepted = 0;
+	SemsgError error;
+
+	for (;;)
+	{
+		semsg_sender_work(sender);
+
+		State state = exchange(&taken, &unsealed);
+		SemsgSenderProgress progress = semsg_sender_progress(sender);
+		int64_t now = semsg_clock_ms();
+
+		if (state == STOPPING && (give_up_at == SEMSG_NEVER || progress.accepted > accepted))
+			give_up_at = now + producer.settings.timeout_s * INT64_C(1000);
+		accepted = progress.accepted;
+		if (now >= give_up_at ||
+			(state == STOPPING && unsealed.rest.length == 0 && accepted == progress.sealed))
+			break;
+
+		if (unsealed.rest.length == 0 || !semsg_sender_has_room(sender))
+			semsg_sender_wait(sender, producer.wake, give_up_at);
+		else if (!semsg_sender_seal(sender, &unsealed, &error))
+			semsg_sender_wait(sender, producer.wake, now + OUT_OF_MEMORY_PAUSE_MS);
+	}
+	semsg_buffer_free(&taken);
+	return unused;
+}
+
+/* The child has no thread, and the connection is its parent's.  It may start afresh. */
+static void
+forget_in_child(void)
+{
+	producer = (Producer){0};
+	lock = turn = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
+	changed = (pthread_cond_t) PTHREAD_COND_INITIALIZER;
+}
+
+static void
+watch_for_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+/* The host's signals are for its own threads. */
+static int
+start_thread(void)
+{
+	sigset_t all;
+	sigset_t before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	int cause = pthread_create(&producer.thread, NULL, run_thread, NULL);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return cause;
+}
+
+static int
+start_locked(const SemsgSettings *settings, SemsgError *error)
+{
+	if (producer.state != STOPPED)
+	{
+		semsg_fail(error, "the producer is running already");
+		return EALREADY;
+	}
+	producer = (Producer){.run = producer.run + 1, .settings = *settings};
+	producer.sender = semsg_sender_create(&producer.settings, error);
+	if (!producer.sender)
+		return error->out_of_memory ? ENOMEM : EINVAL;
+
+	producer.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+	int cause = producer.wake < 0 ? errno : start_thread();
+
+	if (cause == 0)
+	{
+		producer.state = RUNNING;
+		return 0;
+	}
+	errno = cause;
+	semsg_fail(error, "could not start the producer's thread: %m");
+	if (producer.wake >= 0)
+		close(producer.wake);
+	semsg_sender_destroy(producer.sender);
+	return cause;
+}
+
+int
+semsg_producer_start(const SemsgSettings *settings, SemsgError *error)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, watch_for_forks);
+	pthread_mutex_lock(&turn);
+	pthread_mutex_lock(&lock);
+
+	int cause = start_locked(settings, error);
+
+	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&turn);
+	return cause;
+}
+
+static int
+finish_stopping(SemsgError *error)
+{
+	pthread_join(producer.thread, NULL);
+	semsg_sender_destroy(producer.sender);
+
+	pthread_mutex_lock(&lock);
+
+	uint64_t lost = producer.queued_ever - producer.progress.accepted;
+
+	if (lost > 0)
+		semsg_fail(error, "gave up on %" PRIu64 " entries that no broker has accepted: %s", lost,
+				   producer.trouble);
+	close(producer.wake);
+	semsg_buffer_free(&producer.queued);
+	semsg_settings_free(&producer.settings);
+	producer.state = STOPPED;
+	pthread_cond_broadcast(&changed);
+	pthread_mutex_unlock(&lock);
+	return lost > 0 ? ETIMEDOUT : 0;
+}
+
+int
+semsg_producer_stop(SemsgError *error)
+{
+	pthread_mutex_lock(&turn);
+	pthread_mutex_lock(&lock);
+
+	bool was_running = producer.state == RUNNING;
+
+	if (was_running)
+	{
+		producer.state = STOPPING;
+		(void) eventfd_write(producer.wake, 1);
+		pthread_cond_broadcast(&changed);
+	}
+	pthread_mutex_unlock(&lock);
+
+	int cause = was_running ? finish_stopping(error) : 0;
+
+	pthread_mutex_unlock(&turn);
+	return cause;
+}
+
+bool
+semsg_producer_runs(void)
+{
+	pthread_mutex_lock(&lock);
+
+	bool runs = producer.state == RUNNING;
+
+	pthread_mutex_unlock(&lock);
+	return runs;
+}
+
+/* False once the deadline has passed. */
+static bool
+await_change(int64_t deadline)
+{
+	struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
+
+	if (deadline == SEMSG_NEVER)
+		return pthread_cond_wait(&changed, &lock) == 0;
+	return pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &until) == 0;
+}
+
+static int
+not_running(SemsgError *error)
+{
+	semsg_fail(error, "the producer is not running");
+	semsg_hint(error, "Call MsgProd_Init() first, and again after fork().");
+	return ENOTCONN;
+}
+
+static int
+queue_locked(const SemsgEntry *entry, SemsgError *error)
+{
+	int64_t deadline = semsg_clock_ms() + producer.settings.timeout_s * INT64_C(1000);
+
+	while (producer.state == RUNNING && producer.queued.length >= QUEUE_BYTES)
+		if (!await_change(deadline))
+		{
+			semsg_fail(error, "the queue is full: %s", producer.trouble);
+			return EAGAIN;
+		}
+	if (producer.state != RUNNING)
+		return not_running(error);
+
+	size_t length = producer.queued.length;
+
+	semsg_pack_append(&producer.queued, entry);
+	if (producer.queued.failed)
+	{
+		producer.queued.length = length;
+		producer.queued.failed = false;
+		semsg_fail_out_of_memory(error);
+		return ENOMEM;
+	}
+	producer.queued_ever++;
+	if (length == 0)
+		(void) eventfd_write(producer.wake, 1);
+	return 0;
+}
+
+static int
+flush_locked(int64_t deadline, SemsgError *error)
+{
+	uint64_t run = producer.run;
+	uint64_t wanted = producer.queued_ever;
+
+	if (producer.state == STOPPED)
+		return not_running(error);
+	while (producer.run == run && producer.progress.completed < wanted)
+	{
+		if (producer.state == STOPPED)
+			return not_running(error);
+		if (!await_change(deadline))
+		{
+			semsg_fail(error, "not everything was accepted in time: %s", producer.trouble);
+			return ETIMEDOUT;
+		}
+	}
+	return producer.run == run ? 0 : not_running(error);
+}
+
+/* A thread that is cancelled while it waits must not take the lock with it. */
+static int
+enter(void)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&lock);
+	return cancel_state;
+}
+
+static void
+leave(int cancel_state)
+{
+	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(cancel_state, &cancel_state);
+}
+
+int
+semsg_producer_queue(const SemsgEntry *entry, SemsgError *error)
+{
+	int cancel_state = enter();
+	int cause = queue_locked(entry, error);
+
+	leave(cancel_state);
+	return cause;
+}
+
+int
+semsg_producer_flush(int timeout_ms, SemsgError *error)
+{
+	int cancel_state = enter();
+	int cause = flush_locked(timeout_ms < 0 ? SEMSG_NEVER : semsg_clock_ms() + timeout_ms, error);
+
+	leave(cancel_state);
+	return cause;
+}

@@ -1,0 +1,66 @@
+# "make client" builds the semsg command and libsemsg under build/client/.  It needs no server headers.
+# "make install-client [PREFIX=/usr/local] [LIBDIR=...] [DESTDIR=...]" installs them.
+#
+# PGXS overwrites CFLAGS and its kin with the server's, so a packager's flags go in CLIENT_CFLAGS,
+# CLIENT_CPPFLAGS and CLIENT_LDFLAGS.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+MANDIR ?= $(PREFIX)/share/man
+CLIENT_CFLAGS ?= -g -O2
+
+CLIENT_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" semsg.control)
+CLIENT_SONAME = libsemsg.so.1
+CLIENT_ALIASES = $(addprefix SEMsg_Send,ACL AddReplica Available Chmod Chown Deleted NotAvailable)
+
+# What the command needs besides the core's libraries.  Debian's libbz2 and libcsv have no .pc file.
+CLIENT_INPUT_LIBS = $(shell pkg-config --libs expat jansson zlib) -lbz2 -lcsv
+CLIENT_DEFINES = -DSEMSG_VERSION='"$(CLIENT_VERSION)"' \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags libpq expat jansson zlib))
+
+CLIENT_COMMON_SOURCES = $(wildcard src/client/common/*.c)
+CLIENT_INPUT_SOURCES = $(wildcard src/client/input/*.c)
+client_objects = $(patsubst %.c,build/client/%.o,$(CORE_SOURCES) $(CLIENT_COMMON_SOURCES) $(1))
+
+.PHONY: client install-client
+client: build/client/semsg build/client/$(CLIENT_SONAME)
+
+build/client/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(WARNINGS) -fPIC -pthread $(CLIENT_CFLAGS) $(CORE_CPPFLAGS) $(CLIENT_DEFINES) \
+		$(CLIENT_CPPFLAGS) -MMD -MP -c $< -o $@
+
+build/client/src/client/command/main.o: semsg.control
+
+build/client/semsg: $(call client_objects,$(CLIENT_INPUT_SOURCES) $(wildcard src/client/command/*.c))
+	$(CC) $(CLIENT_CFLAGS) $(CLIENT_LDFLAGS) $^ -Wl,--as-needed $(CORE_LIBS) $(CLIENT_INPUT_LIBS) \
+		$(shell pkg-config --libs libpq) -o $@
+
+# It cannot be unloaded, since its thread may be running.
+build/client/$(CLIENT_SONAME): $(call client_objects,$(wildcard src/client/library/*.c)) \
+		src/client/library/exports.map
+	$(CC) $(CLIENT_CFLAGS) $(CLIENT_LDFLAGS) -shared -pthread $(filter %.o,$^) \
+		-Wl,-soname,$(CLIENT_SONAME),--version-script,$(filter %.map,$^),-z,defs,-z,nodelete \
+		-Wl,--as-needed $(CORE_LIBS) -o $@
+
+install-client: client
+	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(LIBDIR)/pkgconfig' '$(DESTDIR)$(INCLUDEDIR)' \
+		'$(DESTDIR)$(MANDIR)/man1' '$(DESTDIR)$(MANDIR)/man3'
+	install -m 755 build/client/semsg '$(DESTDIR)$(BINDIR)'
+	install -m 644 src/client/man/semsg.1 '$(DESTDIR)$(MANDIR)/man1'
+	for name in $(CLIENT_ALIASES); do \
+		ln -sf semsg '$(DESTDIR)$(BINDIR)'/$$name && \
+		ln -sf semsg.1 '$(DESTDIR)$(MANDIR)'/man1/$$name.1 || exit; \
+	done
+	install -m 644 build/client/$(CLIENT_SONAME) '$(DESTDIR)$(LIBDIR)'
+	ln -sf $(CLIENT_SONAME) '$(DESTDIR)$(LIBDIR)/libsemsg.so'
+	install -m 644 src/client/library/MsgProducerCAPI.h '$(DESTDIR)$(INCLUDEDIR)'
+	install -m 644 src/client/man/libsemsg.3 '$(DESTDIR)$(MANDIR)/man3'
+	sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|' \
+		-e 's|@VERSION@|$(CLIENT_VERSION)|' src/client/library/libsemsg.pc.in \
+		> '$(DESTDIR)$(LIBDIR)/pkgconfig/libsemsg.pc'
+	chmod 644 '$(DESTDIR)$(LIBDIR)/pkgconfig/libsemsg.pc'
+
+-include $(wildcard build/client/src/*/*.d build/client/src/*/*/*.d)
