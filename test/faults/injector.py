@@ -1,0 +1,127 @@
+"""The faults.  Each is a method that takes the side, 0 or 1, of the site or broker to hit."""
+
+import contextlib
+import random
+import signal
+import time
+from collections.abc import Sequence
+
+import psutil
+import psycopg
+
+from harness.proxy import Proxy
+from harness.site import Site
+from harness.wait import wait_until
+
+from .brokers import Broker
+
+# Some freezes outlast semsg.broker_timeout and the heartbeats, and most do not.
+_FREEZES_S = (0.2, 0.5, 1.0, 2.5)
+
+
+class Injector:
+    def __init__(self, sites: Sequence[Site], brokers: Sequence[Broker],
+                 proxies: Sequence[Sequence[Proxy]], chance: random.Random,
+                 patience: float) -> None:
+        """proxies[side] are the ways from that site to the brokers."""
+        self._sites = sites
+        self._brokers = brokers
+        self._proxies = proxies
+        self._chance = chance
+        self._patience = patience
+
+    def _worker(self, side: int, role: str) -> psutil.Process:
+        site = self._sites[side]
+
+        def find() -> psutil.Process | None:
+            pid = site.value("SELECT pid FROM pg_stat_activity WHERE backend_type = %s"
+                             " AND datname = current_database()", [f"semsg {role}"])
+            children = psutil.Process(site.server.daemon.pid).children()
+            return next((child for child in children if child.pid == pid), None)
+
+        return wait_until(find, f"the {role}", self._patience, site.describe)
+
+    def _kill_worker(self, side: int, role: str) -> None:
+        """PostgreSQL answers by ending every session and recovering."""
+        site = self._sites[side]
+        self._worker(side, role).kill()
+
+        def session_has_ended() -> bool:
+            with contextlib.suppress(psycopg.Error):
+                return not site.value("SELECT true")
+            return True
+
+        wait_until(session_has_ended, "the server to notice", self._patience)
+        site.close()
+        site.server.wait_until_ready()
+
+    def _terminate_worker(self, side: int, role: str) -> None:
+        worker = self._worker(side, role)
+        worker.terminate()
+        wait_until(lambda: not worker.is_running(), f"the {role} to end", self._patience)
+
+    def _hold(self) -> None:
+        time.sleep(self._chance.choice(_FREEZES_S))
+
+    def _freeze_worker(self, side: int, role: str) -> None:
+        worker = self._worker(side, role)
+        worker.send_signal(signal.SIGSTOP)
+        try:
+            self._hold()
+        finally:
+            worker.send_signal(signal.SIGCONT)
+
+    def kill_publisher(self, side: int) -> None:
+        self._kill_worker(side, "publisher")
+
+    def kill_applier(self, side: int) -> None:
+        self._kill_worker(side, "applier")
+
+    def terminate_publisher(self, side: int) -> None:
+        self._terminate_worker(side, "publisher")
+
+    def terminate_applier(self, side: int) -> None:
+        self._terminate_worker(side, "applier")
+
+    def freeze_publisher(self, side: int) -> None:
+        self._freeze_worker(side, "publisher")
+
+    def freeze_applier(self, side: int) -> None:
+        self._freeze_worker(side, "applier")
+
+    def kill_server(self, side: int) -> None:
+        self._sites[side].server.kill()
+        self._sites[side].server.start()
+
+    def freeze_server(self, side: int) -> None:
+        self._sites[side].server.freeze()
+        try:
+            self._hold()
+        finally:
+            self._sites[side].server.thaw()
+
+    def kill_broker(self, side: int) -> None:
+        """The faults that follow strike while it is starting again."""
+        for broker in self._brokers:
+            broker.start()
+        self._brokers[side].kill()
+        self._brokers[side].start(wait=False)
+
+    def freeze_broker(self, side: int) -> None:
+        self._brokers[side].freeze()
+        try:
+            self._hold()
+        finally:
+            self._brokers[side].thaw()
+
+    def cut_connection(self, side: int) -> None:
+        """After any number of bytes, which is nearly always in the middle of a frame."""
+        proxies = self._proxies[side]
+        cuts = sum(proxy.cuts for proxy in proxies)
+        for proxy in proxies:
+            proxy.cut_after(self._chance.randint(1, 20_000), "to_server")
+            proxy.cut_after(self._chance.randint(1, 20_000), "to_client")
+        wait_until(lambda: sum(proxy.cuts for proxy in proxies) > cuts, "a connection to be cut",
+                   self._patience, self._sites[side].describe)
+        for proxy in proxies:
+            proxy.restore()

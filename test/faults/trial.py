@@ -1,0 +1,167 @@
+"""One run of the fault test: set up, write and inject, let everything settle, and check."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from harness.installation import Installation
+from harness.pki import Authority, CaDirectory
+from harness.postgres import Postgres
+from harness.proxy import Proxy
+from harness.scratch import unique_name
+from harness.site import Site
+from harness.wait import wait_until
+
+from . import ledger
+from .brokers import Broker
+from .injector import Injector
+from .writers import Writers
+
+_SETTINGS: Mapping[str, str | int] = {
+    "semsg.broker_timeout": "2s",
+    "semsg.heartbeat": "1s",
+    "semsg.max_backoff": "200ms",
+    # The writers and the applier fight over rows all the time, and neither is to give up.
+    "semsg.max_attempts": 1_000_000,
+    "deadlock_timeout": "50ms",
+    "max_wal_size": "64MB",  # for quick recoveries
+    "min_wal_size": "32MB",
+    "checkpoint_warning": 0,
+    "autovacuum_naptime": "5s",
+}
+
+_RECEIVED = "applied + unchanged + superseded + skipped + unknown_file + dead_letters"
+
+
+@dataclass(frozen=True)
+class Plan:
+    faults: Mapping[str, int]  # how often each of Injector's methods is called
+    changes: int  # at least
+    files: int
+    patience: float  # seconds for any one wait
+
+
+SHORT = Plan({"kill_publisher": 1, "kill_applier": 1, "freeze_publisher": 1, "freeze_applier": 1,
+              "kill_server": 2, "freeze_server": 1, "kill_broker": 1, "freeze_broker": 2,
+              "cut_connection": 6}, changes=20_000, files=2000, patience=90)
+SOAK = Plan({"kill_publisher": 16, "kill_applier": 16, "terminate_publisher": 6,
+             "terminate_applier": 6, "freeze_publisher": 12, "freeze_applier": 12,
+             "kill_server": 20, "freeze_server": 14, "kill_broker": 6, "freeze_broker": 22,
+             "cut_connection": 70}, changes=1_000_000, files=20_000, patience=600)
+
+
+@dataclass(frozen=True)
+class Result:
+    changes: int  # row updates that committed
+    entries: int  # that brokers accepted
+    duplicates: int  # entries that came again and were ignored
+    seconds: float
+    violations: dict[str, list[object]]
+
+
+class Trial(contextlib.ExitStack):
+    """Two servers that send to each other through both brokers.  Use it in a `with`.
+
+    The brokers may still be starting.  declare(name) makes a durable queue of that name on both,
+    and returns its address.
+    """
+
+    def __init__(self, installation: Installation, ca: Authority, brokers: Sequence[Broker],
+                 declare: Callable[[str], str], plan: Plan = SHORT) -> None:
+        super().__init__()
+        self.plan = plan
+        self._brokers = brokers
+        with contextlib.ExitStack() as parts:
+            self._proxies = [[parts.enter_context(Proxy(broker.port)) for broker in brokers]
+                             for _ in range(2)]
+            self.sites = [
+                Site(parts.enter_context(Postgres(installation, _SETTINGS, name=name)), "postgres",
+                     ca.issue(f"/DC=org/DC=example/CN={name}.example.org"), CaDirectory(ca))
+                for name in ("east", "west")]
+            for site in self.sites:
+                site.execute("CREATE EXTENSION semsg")
+                site.set_identity()
+                ledger.create(site, plan.files)
+            for broker in brokers:
+                broker.start()
+            self._connect([declare(unique_name("faults")) for _ in self.sites])
+            self.push(parts.pop_all())
+
+    def _connect(self, inboxes: Sequence[str]) -> None:
+        for side, site in enumerate(self.sites):
+            urls = [broker.url_at(proxy.port)
+                    for broker, proxy in zip(self._brokers, self._proxies[side])]
+            site.add_broker(*urls[side:], *urls[:side])
+            site.execute("SELECT semsg.trust(%s, %s, '{/data}')",
+                         [self.sites[1 - side].dn, ledger.COMMANDS])
+            site.execute("SELECT semsg.add_route('out', 'main', %s)", [inboxes[1 - side]])
+            # Every broker comes back, so no gap is given up.
+            site.execute("SELECT semsg.subscribe('in', 'main', %s, gap_timeout => '1 day')",
+                         [inboxes[side]])
+
+    def _count(self, expression: str) -> list[int]:
+        return [int(site.value(f"SELECT sum({expression}) FROM semsg.status"))
+                for site in self.sites]
+
+    def _wait(self, condition: Callable[[], bool], what: str) -> None:
+        wait_until(condition, what, self.plan.patience,
+                   lambda: "\n".join(site.describe() for site in self.sites))
+
+    def _wait_for_traffic(self, writers: Writers) -> None:
+        before = self._count("sent")
+        self._wait(lambda: writers.changes() > 0 and
+                   all(now > then for now, then in zip(self._count("sent"), before)),
+                   "both sites to send")
+
+    def _schedule(self, chance: random.Random) -> list[tuple[str, int]]:
+        faults: list[tuple[str, int]] = []
+        for name, count in self.plan.faults.items():
+            first_side = chance.randrange(2)
+            faults += [(name, (first_side + turn) % 2) for turn in range(count)]
+        chance.shuffle(faults)
+        return faults
+
+    def settle(self) -> None:
+        """Wait until all that was committed has been sent, and dealt with at the other site."""
+        for broker in self._brokers:
+            broker.start()
+        for site in self.sites:
+            site.wait_for("SELECT semsg.flush('1 second')", timeout=self.plan.patience)
+        sent = self._count("sent")[::-1]
+        self._wait(lambda: all(got >= due for got, due in zip(self._count(_RECEIVED), sent)),
+                   f"the sites to receive {sent} entries")
+
+    def violations(self) -> dict[str, list[object]]:
+        found = ledger.violations(self.sites)
+        if crashes := [line for site in self.sites for line in site.server.crashes()]:
+            found["crashes"] = [*crashes]
+        if (sent := self._count("sent")[::-1]) != (received := self._count(_RECEIVED)):
+            found["miscounted"] = [f"{sent} entries were sent and {received} received"]
+        return found
+
+    def run(self, seed: int, progress: Callable[[str], None] = print) -> Result:
+        began = time.monotonic()
+        chance = random.Random(seed)
+        faults = self._schedule(chance)
+        injector = Injector(self.sites, self._brokers, self._proxies, chance, self.plan.patience)
+        writers = Writers(self.sites, self.plan.files, seed)
+        try:
+            for number, (name, side) in enumerate(faults, 1):
+                writers.quota = -(-self.plan.changes * number // len(faults))
+                self._wait_for_traffic(writers)
+                progress(f"{time.monotonic() - began:5.0f} s {writers.changes():8} changes, "
+                         f"fault {number}: {name} {side}")
+                getattr(injector, name)(side)
+                # Else the faults would run out long before the changes.
+                self._wait(lambda: writers.changes() >= writers.quota - self.plan.changes // 20,
+                           "the writers to catch up")
+            self._wait(lambda: writers.changes() >= self.plan.changes, "the writers to finish")
+        finally:
+            writers.stop()
+        self.settle()
+        return Result(writers.changes(), sum(self._count("sent")), sum(self._count("duplicates")),
+                      time.monotonic() - began, self.violations())

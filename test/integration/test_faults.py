@@ -1,0 +1,34 @@
+"""The short run of the seeded fault test, and proof that its checks can fail."""
+
+import os
+
+from faults import SHORT, Trial
+from faults.rabbitmq import quorum_queues
+
+
+def test_tables_agree_after_faults(installation, ca, make_broker, request):
+    brokers = [make_broker(wait=False), request.getfixturevalue("broker")]
+    with Trial(installation, ca, brokers, quorum_queues(brokers)) as trial:
+        result = trial.run(seed=int(os.environ.get("SEMSG_SEED", 1)))
+        assert result.violations == {}
+        assert result.entries >= result.changes >= SHORT.changes
+        check_that_the_checks_can_fail(trial)
+
+
+def check_that_the_checks_can_fail(trial):
+    east, west = trial.sites
+
+    def send_owner(owner):
+        east.execute("SELECT semsg.notify_chown(path, %s, NULL) FROM files WHERE id = 0", [owner])
+        trial.settle()
+
+    # An old change and the newest are made again, as if deduplication had failed.
+    east.execute("UPDATE files SET owner = 'u1000000' WHERE id = 0")
+    send_owner("u0")
+    assert trial.violations().keys() == {"went back", "applied twice", "tables differ"}
+    send_owner("u1000000")
+    assert trial.violations().keys() == {"went back", "applied twice"}
+
+    west.execute("ALTER TABLE files DISABLE TRIGGER semsg_capture")
+    west.execute("UPDATE files SET online = NOT online WHERE id = 0")
+    assert trial.violations().keys() == {"went back", "applied twice", "tables differ", "lost"}
