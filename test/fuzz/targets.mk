@@ -15,12 +15,13 @@ build/fuzz/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer-no-link $(CORE_CPPFLAGS) -MMD -MP -c $< -o $@
 
-build/fuzz/libcore.a: $(patsubst %.c,build/fuzz/%.o,$(CORE_SOURCES))
+FUZZ_SOURCES = $(CORE_SOURCES) $(CLIENT_COMMON_SOURCES) $(CLIENT_INPUT_SOURCES)
+build/fuzz/libcore.a: $(patsubst %.c,build/fuzz/%.o,$(FUZZ_SOURCES))
 	rm -f $@
 	$(AR) qcs $@ $^
 
 $(FUZZ_NAMES:%=build/fuzz/fuzz_%): build/fuzz/%: build/fuzz/test/fuzz/%.o build/fuzz/libcore.a
-	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer $^ $(CORE_LIBS) -o $@
+	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer $^ $(CORE_LIBS) $(CLIENT_INPUT_LIBS) -o $@
 
 .PHONY: fuzz fuzz-short $(FUZZ_LONG) $(FUZZ_SHORT)
 fuzz: $(FUZZ_LONG)
