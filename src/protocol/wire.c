@@ -5,6 +5,7 @@
 #include "protocol/wire.h"
 
 #include "protocol/amqp_codec.h"
+#include "protocol/stomp_codec.h"
 
 bool
 semsg_wire_decode(SemsgText wire, SemsgMessage *message, SemsgError *error)
@@ -14,5 +15,7 @@ semsg_wire_decode(SemsgText wire, SemsgMessage *message, SemsgError *error)
 		return semsg_fail(error, "message is empty");
 	if (wire.data[0] == SEMSG_WIRE_AMQP)
 		return semsg_amqp_decode(semsg_text_from(wire, 1), message, error);
+	if (wire.data[0] == SEMSG_WIRE_STOMP)
+		return semsg_stomp_decode(semsg_text_from(wire, 1), message, error);
 	return semsg_fail(error, "message is in the unknown format %d", (unsigned char) wire.data[0]);
 }

@@ -8,7 +8,8 @@
 
 #include "protocol/message.h"
 
-#define SEMSG_WIRE_AMQP 1
+#define SEMSG_WIRE_AMQP 1  /* the sections of a message */
+#define SEMSG_WIRE_STOMP 2 /* a MESSAGE frame, with its final NUL */
 
 /* Resets the message and fills it.  It may borrow from wire. */
 extern bool semsg_wire_decode(SemsgText wire, SemsgMessage *message, SemsgError *error);

@@ -120,6 +120,14 @@ on_attach(Amqp *amqp)
 		amqp->stage = AWAIT_DETACH;
 		return;
 	}
+
+	const char *shortfall = semsg_amqp_ignored_option(amqp->link, amqp->options);
+
+	if (shortfall)
+	{
+		fail(amqp, shortfall);
+		return;
+	}
 	amqp->stage = ATTACHED;
 	semsg_link_on_up(amqp->owner, allowed > 0 ? beat : 0,
 					 pn_transport_get_idle_timeout(amqp->driver.transport));

@@ -15,4 +15,7 @@
 extern pn_link_t *semsg_amqp_open_endpoints(pn_connection_driver_t *driver, const SemsgUrl *url,
 											const SemsgLinkOptions *options);
 
+/* Once the broker has attached: why its answer falls short of the options, or NULL. */
+extern const char *semsg_amqp_ignored_option(pn_link_t *link, const SemsgLinkOptions *options);
+
 #endif

@@ -42,6 +42,7 @@ typedef struct SemsgDialect
 } SemsgDialect;
 
 extern const SemsgDialect semsg_amqp_dialect;
+extern const SemsgDialect semsg_stomp_dialect;
 
 /*
  * The link is attached.  It must send something every beat_ms, and may take silence_ms of silence

@@ -13,10 +13,14 @@
 
 #include "transport/clock.h"
 #include "transport/link_state.h"
+#include "transport/options.h"
 
 #define DEFAULT_TIMEOUT_MS 30000
 #define DEFAULT_MAX_BACKOFF_MS 30000
 #define FIRST_BACKOFF_MS 100
+
+/* RabbitMQ counts in whole seconds, and would round a shorter interval down to none. */
+#define MIN_HEARTBEAT_MS 1000
 
 /* A connection that ends sooner, with nothing achieved, counts as a failed attempt. */
 #define PROVEN_AFTER_MS 5000
@@ -27,7 +31,8 @@
 /* A receiver sends only acknowledgements, so this many unread bytes mean a broken broker. */
 #define MAX_RECEIVER_OUTPUT ((size_t) 4 << 20)
 
-static const SemsgDialect *const dialects[] = {[SEMSG_URL_AMQP] = &semsg_amqp_dialect};
+static const SemsgDialect *const dialects[] = {
+	[SEMSG_URL_AMQP] = &semsg_amqp_dialect, [SEMSG_URL_STOMP] = &semsg_stomp_dialect};
 
 static int64_t
 least(int64_t a, int64_t b)
@@ -63,8 +68,6 @@ take_options(SemsgLink *link, const SemsgLinkOptions *given, SemsgError *error)
 		!own_string(link, &options->ca_file) || !own_string(link, &options->selector) ||
 		!own_string(link, &options->capability))
 		return semsg_fail_out_of_memory(error);
-	if (!options->address)
-		return semsg_fail(error, "the address at the broker is empty");
 	if (!options->client_id)
 		options->client_id = "semsg";
 	if (options->window <= 0)
@@ -73,7 +76,11 @@ take_options(SemsgLink *link, const SemsgLinkOptions *given, SemsgError *error)
 		options->timeout_ms = DEFAULT_TIMEOUT_MS;
 	if (options->max_backoff_ms <= 0)
 		options->max_backoff_ms = DEFAULT_MAX_BACKOFF_MS;
-	return true;
+	if (options->heartbeat_ms <= 0)
+		options->heartbeat_ms = 0;
+	else if (options->heartbeat_ms < MIN_HEARTBEAT_MS)
+		options->heartbeat_ms = MIN_HEARTBEAT_MS;
+	return semsg_options_check(&link->url, options, error);
 }
 
 SemsgLink *

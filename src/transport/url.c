@@ -25,6 +25,8 @@ typedef struct Scheme
 static const Scheme schemes[] = {
 	{"amqp://", SEMSG_URL_AMQP, false, 5672},
 	{"amqps://", SEMSG_URL_AMQP, true, 5671},
+	{"stomp://", SEMSG_URL_STOMP, false, 61613},
+	{"stomp+ssl://", SEMSG_URL_STOMP, true, 61612},
 };
 
 static const char *const openwire_prefixes[] = {"tcp://", "ssl://", "nio://", "nio+ssl://",
@@ -127,13 +129,16 @@ find_scheme(const char *text, SemsgError *error)
 	for (size_t i = 0; i < sizeof(openwire_prefixes) / sizeof(openwire_prefixes[0]); i++)
 		if (starts_with(text, openwire_prefixes[i]))
 		{
-			refuse(error, "is for OpenWire, which is not supported",
-				   "Use the broker's AMQP connector: amqp://host:5672 for tcp://, or "
-				   "amqps://host:5671 for ssl://. For failover:, give each broker its own URL.");
+			refuse(
+				error, "is for OpenWire, which is not supported",
+				"Use the broker's STOMP or AMQP connector: stomp://host:61613 or amqp://host:5672 for tcp://, "
+				"and stomp+ssl://host:61612 or amqps://host:5671 for ssl://. For failover:, give each broker its own URL.");
 			return NULL;
 		}
 
-	refuse(error, *text ? "does not start with amqp:// or amqps://" : "is empty", URL_FORM);
+	refuse(error,
+		   *text ? "does not start with amqp://, amqps://, stomp:// or stomp+ssl://" : "is empty",
+		   URL_FORM);
 	return NULL;
 }
 

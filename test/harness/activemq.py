@@ -1,0 +1,217 @@
+"""A throw-away ActiveMQ from Debian's jars, with STOMP, STOMP over TLS and OpenWire."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from .pki import Authority
+from .process import Daemon, run
+from .scratch import free_port, new_folder, unique_name, write_file
+from .stomp import StompClient
+from .wait import TIMEOUT, wait_until
+
+# Debian's launcher leaves out xstream, without which STOMP cannot carry a map.
+_JARS = [
+    *(f"activemq-{part}" for part in (
+        "client", "broker", "console", "kahadb-store", "protobuf", "openwire-legacy", "stomp",
+        "spring", "jaas")),
+    *(f"geronimo-{part}" for part in (
+        "jms_1.1_spec", "j2ee-management-1.1-spec", "annotation-1.3-spec")),
+    *(f"spring3-{part}" for part in ("core", "beans", "context", "aop", "expression")),
+    *(f"jackson-{part}" for part in ("core", "databind", "annotations")),
+    "xbean-spring", "hawtbuf", "slf4j-api", "slf4j-simple", "jcl-over-slf4j", "xstream",
+    "jettison", "xpp3",
+]
+# Quick to start rather than quick to run.
+JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m"]
+
+_CONFIG = """\
+<beans xmlns="http://www.springframework.org/schema/beans">
+  <broker xmlns="http://activemq.apache.org/schema/core" brokerName="semsg" useJmx="false"
+          advisorySupport="false" dataDirectory="{folder}/data">
+    <destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>
+      <virtualTopic name="VirtualTopic.&gt;" prefix="Consumer.*."/>
+      <virtualTopic name="SEMsg_upstream" prefix="Consumer.*."/>
+    </virtualDestinations></virtualDestinationInterceptor></destinationInterceptors>
+    <persistenceAdapter>
+      <kahaDB directory="{folder}/data/kahadb" journalMaxFileLength="8mb"/>
+    </persistenceAdapter>
+    <plugins>
+      <simpleAuthenticationPlugin anonymousAccessAllowed="true"><users>
+        <authenticationUser username="{user}" password="{password}" groups="users"/>
+      </users></simpleAuthenticationPlugin>
+      <statisticsBrokerPlugin/>
+    </plugins>
+    <sslContext>
+      <sslContext keyStore="file:{folder}/key.p12" keyStorePassword="{password}"
+                  keyStoreType="pkcs12" trustStore="file:{folder}/trust.p12"
+                  trustStorePassword="{password}" trustStoreType="pkcs12"/>
+    </sslContext>
+    <transportConnectors>
+      <transportConnector uri="tcp://127.0.0.1:{openwire_port}"/>
+      <transportConnector uri="stomp+ssl://127.0.0.1:{tls_port}?needClientAuth=true"/>
+      <transportConnector uri="stomp://127.0.0.1:{port}"/>
+    </transportConnectors>
+  </broker>
+</beans>
+"""
+
+
+def class_path() -> str:
+    jars = [Path("/usr/share/java", f"{name}.jar") for name in _JARS]
+    if missing := [jar.name for jar in jars if not jar.exists()]:
+        raise FileNotFoundError(f"ActiveMQ lacks {', '.join(missing)}: see scripts/packages.txt")
+    return ":".join(map(str, jars))
+
+
+@dataclass(frozen=True)
+class Queue:
+    broker: ActiveMQ
+    name: str
+
+    @property
+    def address(self) -> str:
+        """For both routes and subscriptions."""
+        return f"/queue/{self.name}"
+
+    def depth(self) -> int:
+        """The messages that are not acknowledged, including those that a consumer holds."""
+        return int(self.broker.statistics(self.name)["size"])
+
+    def consumers(self) -> int:
+        return int(self.broker.statistics(self.name)["consumerCount"])
+
+
+class ActiveMQ:
+    """A broker, stopped at first. As a context manager it is started, and removed at the end.
+
+    `authority` issues its TLS certificate, and TLS clients need one from it too. A client that
+    gives no user name is let in.
+    """
+
+    def __init__(self, authority: Authority) -> None:
+        self.folder = new_folder("activemq")
+        self.log_file = self.folder / "server.log"
+        self.port = free_port()
+        self.tls_port = free_port()
+        self.openwire_port = free_port()
+        self.user = "semsg"
+        self.password = secrets.token_hex(8)
+        self._daemon: Daemon | None = None
+
+        self._write_stores(authority)
+        config = write_file(self.folder / "activemq.xml", _CONFIG.format_map(vars(self)))
+        self._command = [
+            *JAVA, "-cp", class_path(), f"-Djava.io.tmpdir={self.folder}",
+            # Or it would listen on some port of every interface, to make its ids unique.
+            f"-Dactivemq.idgenerator.localport={self.port}",
+            "-Dactivemq.idgenerator.hostname=localhost",
+            "org.apache.activemq.console.command.ShellCommand", "start",
+            f"xbean:file:{config}?validate=false"]
+
+    def _write_stores(self, authority: Authority) -> None:
+        credential = authority.issue("/DC=org/DC=example/CN=localhost")
+        run(["openssl", "pkcs12", "-export", "-in", credential.cert_file, "-inkey",
+             credential.key_file, "-passout", f"pass:{self.password}", "-out", "key.p12"],
+            as_server=True, cwd=self.folder)
+        run(["keytool", "-importcert", "-noprompt", "-file", authority.cert_file, "-keystore",
+             "trust.p12", "-storepass", self.password], as_server=True, cwd=self.folder)
+
+    # Addresses
+
+    def url_at(self, port: int, tls: bool = False) -> str:
+        """The URL with a password, for another port such as a proxy's."""
+        # TLS clients check the host's name, not its address.
+        scheme, host = ("stomp+ssl", "localhost") if tls else ("stomp", "127.0.0.1")
+        return f"{scheme}://{self.user}:{self.password}@{host}:{port}"
+
+    @property
+    def url(self) -> str:
+        return self.url_at(self.port)
+
+    @property
+    def tls_url(self) -> str:
+        return self.url_at(self.tls_port, tls=True)
+
+    @property
+    def openwire_url(self) -> str:
+        return f"tcp://127.0.0.1:{self.openwire_port}"
+
+    # Starting and stopping
+
+    @property
+    def daemon(self) -> Daemon:
+        if self._daemon is None:
+            raise RuntimeError("the broker was never started")
+        return self._daemon
+
+    @property
+    def running(self) -> bool:
+        return self._daemon is not None and self._daemon.running
+
+    def start(self, wait: bool = True) -> ActiveMQ:
+        """Start the broker. That takes seconds, which wait=False lets the caller use."""
+        if not self.running:
+            self._daemon = Daemon(self._command, self.log_file)
+        if wait:
+            wait_until(self._listens, "ActiveMQ to start", 4 * TIMEOUT, self.log_tail)
+        return self
+
+    def _listens(self) -> bool:
+        if not self.running:
+            raise RuntimeError(f"ActiveMQ has exited:\n{self.log_tail()}")
+        try:
+            with self.client():
+                return True
+        except OSError:
+            return False
+
+    def stop(self) -> None:
+        self.daemon.stop(signal.SIGTERM, 2 * TIMEOUT)
+
+    def kill(self) -> None:
+        self.daemon.kill()
+
+    def freeze(self) -> None:
+        self.daemon.freeze()
+
+    def thaw(self) -> None:
+        self.daemon.thaw()
+
+    def close(self) -> None:
+        if self._daemon:
+            self._daemon.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def __enter__(self) -> ActiveMQ:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def log(self) -> str:
+        return self.log_file.read_text(errors="replace")
+
+    def log_tail(self, lines: int = 30) -> str:
+        return "\n".join(self.log().splitlines()[-lines:])
+
+    # Queues
+
+    def client(self) -> StompClient:
+        return StompClient(self.port)
+
+    def queue(self, name: str | None = None) -> Queue:
+        """Make a queue, by default under a fresh name."""
+        queue = Queue(self, name or unique_name("queue"))
+        with self.client() as client:
+            client.subscribe(queue.address, prefetch=0)
+        return queue
+
+    def statistics(self, destination: str) -> dict[str, str]:
+        """What the statistics plug-in says of a queue that exists."""
+        with self.client() as client:
+            return client.ask(f"/queue/ActiveMQ.Statistics.Destination.{destination}").fields()
