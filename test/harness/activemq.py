@@ -26,8 +26,6 @@ _JARS = [
     "xbean-spring", "hawtbuf", "slf4j-api", "slf4j-simple", "jcl-over-slf4j", "xstream",
     "jettison", "xpp3",
 ]
-# Quick to start rather than quick to run.
-JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m"]
 
 _CONFIG = """\
 <beans xmlns="http://www.springframework.org/schema/beans">
@@ -61,11 +59,18 @@ _CONFIG = """\
 """
 
 
-def class_path() -> str:
+def java() -> list[str]:
+    """The start of a command that runs ActiveMQ's broker or a client of it."""
     jars = [Path("/usr/share/java", f"{name}.jar") for name in _JARS]
     if missing := [jar.name for jar in jars if not jar.exists()]:
         raise FileNotFoundError(f"ActiveMQ lacks {', '.join(missing)}: see scripts/packages.txt")
-    return ":".join(map(str, jars))
+    return [
+        "java", "-cp", ":".join(map(str, jars)), "-Xmx512m",
+        # Quick to start rather than quick to run.
+        "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+        # Or it would listen on some port of every interface, to make its ids unique.
+        f"-Dactivemq.idgenerator.localport={free_port()}",
+        "-Dactivemq.idgenerator.hostname=localhost"]
 
 
 @dataclass(frozen=True)
@@ -106,10 +111,7 @@ class ActiveMQ:
         self._write_stores(authority)
         config = write_file(self.folder / "activemq.xml", _CONFIG.format_map(vars(self)))
         self._command = [
-            *JAVA, "-cp", class_path(), f"-Djava.io.tmpdir={self.folder}",
-            # Or it would listen on some port of every interface, to make its ids unique.
-            f"-Dactivemq.idgenerator.localport={self.port}",
-            "-Dactivemq.idgenerator.hostname=localhost",
+            *java(), f"-Djava.io.tmpdir={self.folder}",
             "org.apache.activemq.console.command.ShellCommand", "start",
             f"xbean:file:{config}?validate=false"]
 
