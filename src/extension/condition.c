@@ -4,14 +4,20 @@
  */
 #include "postgres.h"
 
+#include "commands/dbcommands.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/pg_list.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "extension/bridge.h"
 #include "extension/compat.h"
 #include "extension/condition.h"
 #include "extension/query.h"
+
+/* One cause can show in several ways, as a reset does in a read or in a write. */
+#define MAX_WORDINGS 8
 
 typedef struct Condition
 {
@@ -21,11 +27,16 @@ typedef struct Condition
 	char *error; /* the latest, even if it has ended */
 	TimestampTz error_at;
 	bool stored;
+	uint32 wordings[MAX_WORDINGS]; /* hashes of the latest errors logged since it last worked */
+	uint64 wording_count;
 } Condition;
 
 static SemsgRole my_role;
 static List *conditions;
 static bool changed;
+
+/* log_line_prefix cannot show a worker's database, and looking it up needs a transaction. */
+static char *database_name;
 
 void
 semsg_begin_conditions(SemsgRole role)
@@ -68,6 +79,26 @@ describe(const Condition *condition)
 					*condition->url ? " at " : "", condition->url);
 }
 
+static int
+name_database(void)
+{
+	return database_name ? errcontext("database \"%s\"", database_name) : 0;
+}
+
+static void
+log_if_new(Condition *condition, const char *error)
+{
+	uint32 hash = hash_bytes((const unsigned char *) error, (int) strlen(error));
+
+	for (uint64 i = 0; i < Min(condition->wording_count, MAX_WORDINGS); i++)
+	{
+		if (condition->wordings[i] == hash)
+			return;
+	}
+	condition->wordings[condition->wording_count++ % MAX_WORDINGS] = hash;
+	ereport(WARNING, errmsg("%s: %s", describe(condition), error), name_database());
+}
+
 void
 semsg_report(const char *name, const char *url, const char *error)
 {
@@ -78,12 +109,15 @@ semsg_report(const char *name, const char *url, const char *error)
 
 	if (error)
 	{
-		ereport(WARNING, errmsg("%s: %s", describe(condition), error));
+		log_if_new(condition, error);
 		semsg_keep_string(&condition->error, error);
 		condition->error_at = GetCurrentTimestamp();
 	}
 	else
-		ereport(LOG, errmsg("%s works again", describe(condition)));
+	{
+		ereport(LOG, errmsg("%s works again", describe(condition)), name_database());
+		condition->wording_count = 0;
+	}
 	condition->failing = error != NULL;
 	condition->stored = false;
 	changed = true;
@@ -121,6 +155,8 @@ semsg_store_conditions(void)
 {
 	ListCell *cell;
 
+	if (!database_name)
+		semsg_keep_string(&database_name, get_database_name(MyDatabaseId));
 	foreach (cell, conditions)
 	{
 		Condition *condition = lfirst(cell);

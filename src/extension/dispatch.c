@@ -7,7 +7,11 @@
  * A refusal may be about the message or about the queue, as when that is full or not yet bound.  A
  * full queue must not turn the whole backlog into dead letters.  So after a refusal the oldest
  * message is sent alone, with back-off.  Once it has used up its attempts, each refusal is followed
- * by a later message as a witness, and only if that is accepted was the fault the message's own.
+ * by a later message as a witness.  The fault is the message's own only if a witness that was never
+ * refused is accepted, and the message is then refused once more.  Otherwise room has come.
+ *
+ * Some brokers refuse by hanging up, and the outcomes of the whole burst are then lost.  Sending
+ *the same burst again would never get anywhere, so the number in flight starts again from one.
  */
 #include "postgres.h"
 
@@ -37,26 +41,34 @@ typedef struct Outgoing
 	int refusals;
 } Outgoing;
 
+typedef struct LinkRecord
+{
+	bool is_up;
+	bool is_suspect; /* it went down with messages, so being up does not show that it works */
+} LinkRecord;
+
 typedef struct Dispatch
 {
 	Outgoing loaded[MAX_LOADED]; /* in queue order */
 	int loaded_count;
 	size_t loaded_bytes;
 	int in_flight;
+	int max_in_flight;
 	int64 loaded_through;
 	bool queue_is_read; /* to its end */
 	int link;
-	bool *lost_messages; /* by each link, when it last went down */
+	LinkRecord *links;
 
 	TimestampTz resume_at;
 	int signing_failures;
 	bool witness_is_due;
-	int64 witness; /* its queue id, while it is in flight */
-	char refusal[256];
+	int64 witness;           /* its queue id, while it is in flight */
+	bool witness_has_spoken; /* against the oldest message */
 
 	/* Waiting to be recorded. */
 	List *accepted;
 	Outgoing condemned;
+	char refusal[256]; /* its last */
 } Dispatch;
 
 static Dispatch *
@@ -66,7 +78,9 @@ dispatch_of(SemsgEndpoint *route)
 	{
 		Dispatch *dispatch = MemoryContextAllocZero(route->context, sizeof(Dispatch));
 
-		dispatch->lost_messages = MemoryContextAllocZero(route->context, route->link_count);
+		dispatch->max_in_flight = SEMSG_WINDOW;
+		dispatch->links =
+			MemoryContextAllocZero(route->context, route->link_count * sizeof(LinkRecord));
 		route->state = dispatch;
 	}
 	return route->state;
@@ -102,18 +116,38 @@ land(Dispatch *dispatch, int link, uint64 ticket)
 }
 
 static void
+clear_suspicion(SemsgEndpoint *route, Dispatch *dispatch, int link)
+{
+	dispatch->links[link].is_suspect = false;
+	semsg_report(route->name, route->links[link].url, NULL);
+}
+
+static void
+report_end_of_refusals(SemsgEndpoint *route, const Dispatch *dispatch)
+{
+	if (dispatch->loaded_count == 0 || dispatch->loaded[0].refusals == 0)
+		semsg_report(route->name, "", NULL);
+}
+
+static void
 hear_accepted(SemsgEndpoint *route, Dispatch *dispatch, Outgoing *message)
 {
-	bool is_witness = message->sealed->queue_id == dispatch->witness;
 	MemoryContext previous = MemoryContextSwitchTo(route->context);
 
+	dispatch->witness_has_spoken =
+		message->sealed->queue_id == dispatch->witness && message->refusals == 0;
 	dispatch->accepted = lappend(dispatch->accepted, unload(dispatch, message).sealed);
 	MemoryContextSwitchTo(previous);
 
-	if (is_witness && !dispatch->condemned.sealed)
-		dispatch->condemned = unload(dispatch, &dispatch->loaded[0]);
-	if (dispatch->loaded_count == 0 || dispatch->loaded[0].refusals == 0)
-		semsg_report(route->name, "", NULL);
+	/* The route stays with the link that works, so the others get no chance to prove themselves. */
+	for (int link = 0; link < route->link_count; link++)
+	{
+		if (dispatch->links[link].is_suspect && dispatch->links[link].is_up)
+			clear_suspicion(route, dispatch, link);
+		dispatch->links[link].is_suspect = false;
+	}
+	dispatch->max_in_flight = Min(dispatch->max_in_flight + 1, SEMSG_WINDOW);
+	report_end_of_refusals(route, dispatch);
 }
 
 static void
@@ -122,9 +156,17 @@ hear_refused(SemsgEndpoint *route, Dispatch *dispatch, Outgoing *message, const 
 	const Outgoing *oldest = &dispatch->loaded[0];
 
 	message->refusals = Min(message->refusals, INT_MAX - 1) + 1;
-	if (message == oldest)
-		strlcpy(dispatch->refusal, reason, sizeof(dispatch->refusal));
 	semsg_report(route->name, "", semsg_display(semsg_text(reason)));
+
+	/* Until the last one has been recorded, the next waits for another refusal. */
+	if (dispatch->witness_has_spoken && message == oldest && !dispatch->condemned.sealed)
+	{
+		strlcpy(dispatch->refusal, reason, sizeof(dispatch->refusal));
+		dispatch->condemned = unload(dispatch, message);
+		dispatch->witness_has_spoken = false;
+		report_end_of_refusals(route, dispatch);
+		return;
+	}
 
 	dispatch->witness_is_due =
 		message == oldest && oldest->refusals >= semsg_max_attempts && dispatch->loaded_count > 1;
@@ -146,9 +188,12 @@ hear_down(Dispatch *dispatch, int link)
 			continue;
 		dispatch->loaded[i].link = UNSENT;
 		dispatch->in_flight--;
-		dispatch->lost_messages[link] = true;
+		dispatch->max_in_flight = 1;
+		dispatch->links[link].is_suspect = true;
 	}
-	dispatch->witness_is_due = false;
+	dispatch->links[link].is_up = false;
+	if (dispatch->link == link)
+		dispatch->witness_is_due = dispatch->witness_has_spoken = false;
 }
 
 static void
@@ -171,15 +216,13 @@ hear_link(SemsgEndpoint *route, int link)
 		}
 		else if (event.type == SEMSG_LINK_UP)
 		{
-			/* Some brokers refuse by hanging up.  Only an outcome shows that this has ended. */
-			if (!dispatch->lost_messages[link] || dispatch->link != link ||
-				dispatch->loaded_count == 0)
+			dispatch->links[link].is_up = true;
+			if (!dispatch->links[link].is_suspect)
 				semsg_report(route->name, url, NULL);
 		}
 		else if ((message = land(dispatch, link, event.ticket)) != NULL)
 		{
-			dispatch->lost_messages[link] = false;
-			semsg_report(route->name, url, NULL);
+			clear_suspicion(route, dispatch, link);
 			if (event.type == SEMSG_LINK_ACCEPTED)
 				hear_accepted(route, dispatch, message);
 			else
@@ -228,6 +271,8 @@ least_refused_witness(Dispatch *dispatch)
 static Outgoing *
 choose_message(Dispatch *dispatch)
 {
+	if (dispatch->in_flight >= dispatch->max_in_flight)
+		return NULL;
 	if (dispatch->loaded_count > 0 && dispatch->loaded[0].refusals > 0)
 	{
 		if (dispatch->in_flight > 0)
@@ -298,7 +343,7 @@ semsg_dispatch_is_hungry(SemsgEndpoint *route)
 	Dispatch *dispatch = dispatch_of(route);
 
 	return dispatch->queue_is_read && dispatch->in_flight == dispatch->loaded_count &&
-		   choose_link(route, dispatch);
+		   dispatch->in_flight < dispatch->max_in_flight && choose_link(route, dispatch);
 }
 
 static bool
