@@ -74,12 +74,13 @@ LANGUAGE sql
 RETURN '{AddReplica,Chmod,Chown,FileAvailable,FileDeleted,FileNotAvailable,SetACL}'::text[];
 
 -- Makes this database its own peer: it sends everything as "catalogue" on the route "out", and
--- trusts that sender with everything on the subscription "in".  The broker "main" is only a name.
+-- trusts that sender with everything on the subscription "in".  The host of the broker "main"
+-- cannot resolve, so nothing is ever dialled.
 CREATE PROCEDURE regress.loop_back()
 LANGUAGE plpgsql AS $$
 BEGIN
     CALL regress.use_identity('catalogue');
-    PERFORM semsg.add_broker('main', '{amqp://127.0.0.1:1}');
+    PERFORM semsg.add_broker('main', '{amqp://no..host}');
     PERFORM semsg.add_route('out', 'main', '/queue/regress');
     PERFORM semsg.subscribe('in', 'main', '/queue/regress');
     PERFORM semsg.trust(regress.dn('catalogue'), regress.all_commands(), '{*}');
