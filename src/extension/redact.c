@@ -8,34 +8,48 @@
 #include "postgres.h"
 
 #include "tcop/tcopprot.h"
+#include "utils/guc.h"
 
 #include "extension/redact.h"
 
 static emit_log_hook_type previous_emit_log_hook;
 
+static bool
+follows_broker_scheme(const char *text, const char *mark)
+{
+	static const char *const schemes[] = {"amqp", "amqps", "stomp", "stomp+ssl"};
+
+	for (size_t i = 0; i < lengthof(schemes); i++)
+	{
+		size_t size = strlen(schemes[i]);
+
+		if ((size_t) (mark - text) >= size && pg_strncasecmp(mark - size, schemes[i], size) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Comments end it as well, or a URL in one would hide the statements after it. */
+static bool
+ends_literal(const char *p)
+{
+	return *p == '\0' || *p == '\n' || (p[0] == '*' && p[1] == '/') ||
+		   (p[0] == '\'' && p[1] != '\'');
+}
+
 /* Finds "user:password" in the next broker URL that has an "@" before its literal ends. */
 static const char *
 find_credentials(const char *text, size_t *length)
 {
-	static const char *const schemes[] = {"amqp", "amqps", "stomp", "stomp+ssl"};
+	const char *p = text;
 
-	for (const char *mark = strstr(text, "://"); mark; mark = strstr(mark + 1, "://"))
+	while ((p = strstr(p, "://")) != NULL)
 	{
-		const char *start = mark + strlen("://");
-		bool ours = false;
-
-		for (size_t i = 0; i < lengthof(schemes); i++)
-		{
-			size_t size = strlen(schemes[i]);
-
-			ours |= (size_t) (mark - text) >= size &&
-					pg_strncasecmp(mark - size, schemes[i], size) == 0;
-		}
-		if (!ours)
-			continue;
+		bool ours = follows_broker_scheme(text, p);
+		const char *start = p + strlen("://");
 
 		*length = 0;
-		for (const char *p = start; *p && (*p != '\'' || p[1] == '\''); p += *p == '\'' ? 2 : 1)
+		for (p = start; ours && !ends_literal(p); p += *p == '\'' ? 2 : 1)
 		{
 			if (*p == '@')
 				*length = p - start;
@@ -87,8 +101,11 @@ redact_log_entry(ErrorData *entry)
 		entry->hide_stmt = true;
 	if (debug_query_string && sets_key_password(debug_query_string))
 	{
-		/* An entry that hides the statement already is one that quotes it. */
-		if (entry->hide_stmt)
+		/*
+		 * An entry that hides the statement already is one that quotes it.  Only a superuser has a
+		 * password to give, and no other role may get a statement past the log by naming one.
+		 */
+		if (entry->hide_stmt && strcmp(GetConfigOption("is_superuser", false, false), "on") == 0)
 			entry->output_to_server = false;
 		entry->hide_stmt = true;
 	}

@@ -5,10 +5,12 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_namespace.h"
+#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -90,6 +92,45 @@ semsg_become_table_owner(Oid relation)
 
 	ReleaseSysCache(tuple);
 	return semsg_become_owner(owner, schema);
+}
+
+/*
+ * pg_temp cannot be left out of a search_path, so a name that the owner's code does not find
+ * anywhere else would be looked up there.
+ */
+void
+semsg_refuse_temporary_objects(const SemsgRights *caller)
+{
+	Oid schema;
+	Oid toast_schema;
+
+	GetTempNamespaceState(&schema, &toast_schema);
+	if (!OidIsValid(schema) || is_trusted_by(GetUserId(), caller->user))
+		return;
+	if (semsg_query("SELECT FROM pg_depend "
+					"WHERE refclassid = 'pg_namespace'::regclass AND refobjid = $1 LIMIT 1",
+					SQL_OID(schema))
+			.count > 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("another role's handler cannot run in a session with temporary objects"),
+				 errhint("Run DISCARD TEMP, or use a new session.")));
+}
+
+/*
+ * The operation is restricted so that no trigger can defer another, which would then be pending
+ * while a handler runs, and could be fired with its rights.
+ */
+void
+semsg_fire_deferred_triggers(void)
+{
+	Oid user;
+	int security;
+
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(user, security | SECURITY_RESTRICTED_OPERATION);
+	AfterTriggerSetState(makeNode(ConstraintsSetStmt));
+	SetUserIdAndSecContext(user, security);
 }
 
 void

@@ -20,6 +20,13 @@ typedef struct SemsgRights
 extern SemsgRights semsg_become_owner(Oid owner, Oid schema);
 extern SemsgRights semsg_become_table_owner(Oid relation);
 
+/* After becoming an owner: fails if the caller's temporary objects could take that role's rights.
+ */
+extern void semsg_refuse_temporary_objects(const SemsgRights *caller);
+
+/* SET CONSTRAINTS ALL IMMEDIATE, after which no trigger is pending. */
+extern void semsg_fire_deferred_triggers(void);
+
 /* Also undoes every SET since. */
 extern void semsg_restore_rights(SemsgRights saved);
 

@@ -52,16 +52,46 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     grantee oid := semsg_internal.existing_role(role);
 BEGIN
-    -- An administrator cannot do without the other levels, and a handler not without the helpers.
+    -- An administrator cannot do without the other levels.
     CALL semsg_internal.change_access(
         'REVOKE %s FROM %s', grantee,
         array_remove(semsg_internal.access_levels(level), 'helpers') || '{admin}');
+
+    -- A handler or an attached table needs the helpers.  They would keep any other role from being
+    -- dropped.
+    IF NOT EXISTS (SELECT FROM semsg.access a WHERE a.role = grantee
+                   UNION ALL SELECT FROM pg_proc WHERE proowner = grantee
+                   UNION ALL SELECT FROM pg_class WHERE relowner = grantee) THEN
+        CALL semsg_internal.change_access('REVOKE %s FROM %s', grantee, '{helpers}');
+    END IF;
 END $$;
 COMMENT ON FUNCTION semsg.revoke_access IS 'undoes grant_access(); by default, every level';
 
 CALL semsg_internal.allow('monitor', 'SELECT ON semsg.access');
 
-REVOKE ALL ON SCHEMA semsg, semsg_internal FROM PUBLIC;
-REVOKE ALL ON ALL ROUTINES IN SCHEMA semsg, semsg_internal FROM PUBLIC;
-REVOKE ALL ON ALL TABLES IN SCHEMA semsg, semsg_internal FROM PUBLIC;
-REVOKE ALL ON ALL SEQUENCES IN SCHEMA semsg, semsg_internal FROM PUBLIC;
+-- ALTER DEFAULT PRIVILEGES may have opened the new objects to other roles besides PUBLIC.
+DO $$
+DECLARE
+    others text;
+    type regtype;
+BEGIN
+    SELECT concat_ws(', ', 'PUBLIC', string_agg(DISTINCT acl.grantee::regrole::text, ', '))
+    INTO others
+    FROM pg_default_acl d, aclexplode(d.defaclacl) acl
+    WHERE pg_get_userbyid(d.defaclrole) = current_user AND acl.grantee NOT IN (0, d.defaclrole);
+
+    EXECUTE format('REVOKE ALL ON SCHEMA semsg, semsg_internal FROM %1$s;
+                    REVOKE ALL ON ALL ROUTINES IN SCHEMA semsg, semsg_internal FROM %1$s;
+                    REVOKE ALL ON ALL TABLES IN SCHEMA semsg, semsg_internal FROM %1$s;
+                    REVOKE ALL ON ALL SEQUENCES IN SCHEMA semsg, semsg_internal FROM %1$s', others);
+
+    -- Arrays and the row types of tables have no privileges that a dump would keep.
+    FOR type IN
+        SELECT t.oid FROM pg_type t LEFT JOIN pg_class c ON c.oid = t.typrelid
+        WHERE t.typnamespace IN ('semsg'::regnamespace, 'semsg_internal'::regnamespace)
+          AND t.typcategory <> 'A' AND coalesce(c.relkind, 'c') = 'c'
+    LOOP
+        EXECUTE format('REVOKE ALL ON TYPE %s FROM %s', type, others);
+        CALL semsg_internal.allow('helpers', format('USAGE ON TYPE %s', type));
+    END LOOP;
+END $$;
