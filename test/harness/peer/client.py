@@ -38,13 +38,16 @@ class Client:
         self._senders: dict[str, Any] = {}
         self._inboxes: dict[str, _Inbox] = {}
 
-    def send(self, address: str, *messages: Message | bytes) -> None:
+    def send(self, address: str, *messages: Message | bytes, window: int = 1000) -> None:
         """Send messages, or any bytes, in order, and wait until the broker has accepted all."""
         if address not in self._senders:
             self._senders[address] = self._connection.create_sender(address)
         link = self._senders[address].link
-        deliveries = []
+        deliveries: list[proton.Delivery] = []
         for message in messages:
+            if len(deliveries) >= window:
+                self._connection.wait(lambda: deliveries[-window].settled,
+                                      msg=f"sending to {address}")
             deliveries.append(link.delivery(link.delivery_tag()))
             link.stream(message.encode() if isinstance(message, Message) else message)
             link.advance()

@@ -1,0 +1,76 @@
+"""What capturing costs the writer, with the publisher paused."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+from typing import TypeVar
+
+import outboxes
+from harness.site import Site
+from lab import ATTACH, Lab, seconds
+from report import Measure, ratio
+
+T = TypeVar("T")
+
+PGBENCH_SECONDS = 5
+PGBENCH_SCRIPT = """\\set n random(1, {rows})
+UPDATE files SET mode = mode # 16 WHERE path = file_path(:n);
+"""
+
+SET_UPS = {
+    "semsg": f"CREATE EXTENSION semsg; SELECT semsg.pause(); {ATTACH}",
+    "no trigger": "SELECT",
+    "PL/pgSQL, per row": outboxes.PER_ROW,
+    "PL/pgSQL, per statement": outboxes.PER_STATEMENT,
+    "PgQ": outboxes.PGQ,
+}
+
+
+def with_each_trigger(lab: Lab, what: str, work: Callable[[Site], T]) -> dict[str, list[T]]:
+    def run(set_up: str) -> T:
+        with lab.database(lab.catalogue) as database:
+            database.execute(set_up)
+            return work(database)
+
+    return lab.alternate(what, {name: partial(run, sql) for name, sql in SET_UPS.items()})
+
+
+def bulk_update(database: Site) -> tuple[float, float]:
+    """The seconds and the bytes of WAL that a chmod of every file takes."""
+    start = database.value("SELECT pg_current_wal_insert_lsn()::text")
+    elapsed = seconds(lambda: database.execute("UPDATE files SET mode = 416"))
+    return elapsed, database.value("SELECT (pg_current_wal_insert_lsn() - %s)::float8", [start])
+
+
+def bulk(lab: Lab) -> list[Measure]:
+    runs = with_each_trigger(lab, "bulk UPDATE", bulk_update)
+    times = {name: [elapsed for elapsed, _ in results] for name, results in runs.items()}
+    bare_wal = median(wal for _, wal in runs.pop("no trigger"))
+    added = {name: [(wal - bare_wal) / lab.rows for _, wal in results]
+             for name, results in runs.items()}
+    return [
+        Measure("Bulk UPDATE, publisher paused", "s", times, "at most 1.10x",
+                ratio(times, "semsg", "no trigger") <= 1.10, "no trigger", plot=True),
+        Measure("WAL added by that", "bytes a row", added, "at most 40",
+                median(added["semsg"]) <= 40, plot=True)]
+
+
+def single_row(lab: Lab) -> list[Measure]:
+    def pgbench(database: Site, duration: int) -> float:
+        output = lab.catalogue.run(
+            "pgbench", "--no-vacuum", "--protocol=prepared", f"--time={duration}", "--file=-",
+            database.name, stdin=PGBENCH_SCRIPT.format(rows=lab.rows))
+        return float(re.findall(r"tps = ([\d.]+)", output)[0])
+
+    def rate(database: Site) -> float:
+        database.execute(f"ALTER DATABASE {database.name} SET synchronous_commit = off")
+        # Else reading pages in, and their first images in the WAL, would hide the triggers' cost.
+        database.execute("CREATE EXTENSION pg_prewarm")
+        database.execute("SELECT pg_prewarm('files'), pg_prewarm('files_pkey')")
+        pgbench(database, PGBENCH_SECONDS // 2)
+        return pgbench(database, PGBENCH_SECONDS)
+
+    rates = with_each_trigger(lab, "single rows", rate)
+    return [Measure("Single-row transactions", "a second", rates, "at least 0.85x",
+                    ratio(rates, "semsg", "no trigger") >= 0.85, "no trigger")]

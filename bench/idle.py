@@ -1,0 +1,34 @@
+"""What the workers write while nothing happens."""
+
+import time
+
+from harness.site import Site
+from lab import Lab, applied, poll
+from report import Measure
+from subscribers import by_semsg
+
+IDLE_SECONDS = 60
+
+# After any activity the server itself logs its running transactions, within 15 seconds.
+SETTLING_SECONDS = 17
+
+
+def position(database: Site) -> tuple[float, float]:
+    (wal, transactions), = database.rows(
+        "SELECT (pg_current_wal_insert_lsn() - '0/0')::float8,"
+        "       pg_snapshot_xmax(pg_current_snapshot())::text::float8")
+    return wal, transactions
+
+
+def idle_minute(lab: Lab) -> list[Measure]:
+    with by_semsg(lab) as (catalogue, site):
+        catalogue.execute("UPDATE files SET mode = 416 WHERE path = file_path(1)")
+        poll(lambda: applied(site) == 1)
+        time.sleep(SETTLING_SECONDS)
+        before = position(catalogue), position(site)
+        time.sleep(IDLE_SECONDS)
+        after = position(catalogue), position(site)
+    used = {what: [sum(end[i] - start[i] for start, end in zip(before, after))]
+            for i, what in enumerate(("bytes of WAL", "transaction ids"))}
+    return [Measure("Idle for a minute", "both servers", used, "none",
+                    all(amount == [0] for amount in used.values()))]

@@ -1,0 +1,57 @@
+"""Measures semsg beside its peers, on servers and a broker that it starts itself."""
+
+import argparse
+import os
+from collections.abc import Callable
+
+import bulk_sync
+import capture
+import idle
+import latency
+import publish
+import report
+from harness.installation import CHECKOUT
+from harness.process import exit_on_signals
+from lab import Lab, progress
+
+PARTS: dict[str, Callable[[Lab], list[report.Measure]]] = {
+    "bulk-update": capture.bulk,
+    "single-row": capture.single_row,
+    "backlog": publish.backlog,
+    "bulk-sync": bulk_sync.commit_to_applied,
+    "latency": latency.one_change,
+    "snapshot": publish.held_snapshot,
+    "alternating": publish.alternating,
+    "ten-times": bulk_sync.ten_times,
+    "idle": idle.idle_minute,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART",
+                        help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="files in the table")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each peer")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {', '.join(unknown)}; there are {', '.join(PARTS)}")
+    if arguments.rows < 1000 or arguments.rounds < 1:
+        parser.error("it takes 1000 rows and one round at least")
+
+    measures: list[report.Measure] = []
+    with Lab(arguments.rows, arguments.rounds) as lab:
+        for part in arguments.parts or PARTS:
+            results = PARTS[part](lab)
+            progress(report.table(results))
+            measures += results
+        version = lab.catalogue.admin.value("SHOW server_version")
+
+    print(f"\n{arguments.rows:,} rows, {arguments.rounds} rounds, {os.cpu_count()} cores, "
+          f"PostgreSQL {version}\n\n{report.table(measures)}")
+    report.plot(measures, CHECKOUT / "build" / "performance.svg")
+
+
+if __name__ == "__main__":
+    exit_on_signals()
+    main()
