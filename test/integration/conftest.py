@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.activemq import ActiveMQ
 from harness.installation import Installation
 from harness.peer import Client, Peer
 from harness.pki import Authority, CaDirectory
@@ -79,6 +80,12 @@ def shared_broker(ca):
         yield broker
 
 
+@pytest.fixture(scope="session")
+def shared_activemq(ca):
+    with ActiveMQ(ca) as broker:
+        yield broker
+
+
 @pytest.fixture
 def server(shared_server, log_watch):
     """The shared server. A test that changes its settings takes make_server instead."""
@@ -92,6 +99,13 @@ def broker(shared_broker):
     """The shared broker, running even if the last test left it stopped or frozen."""
     shared_broker.thaw()
     return shared_broker if shared_broker.running else shared_broker.start()
+
+
+@pytest.fixture
+def activemq(shared_activemq):
+    """The same for the shared ActiveMQ."""
+    shared_activemq.thaw()
+    return shared_activemq.start()
 
 
 @pytest.fixture
