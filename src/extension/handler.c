@@ -141,28 +141,46 @@ run_statement(Run *run, SemsgStatement *statement)
 }
 
 static void
-call_programs(Run *run)
+call_program(Run *run, SemsgProgram *program)
 {
-	ListCell *cell;
+	SemsgRights saved = semsg_become_program_owner(program);
 
 	for (int i = 0; i < run->count; i++)
 		run->outcomes[run->indexes[i]] = SEMSG_UNKNOWN_FILE;
 
+	applying_for = run->sender_dn;
+	SPI_connect();
+	for (int i = 0; i < program->statement_count; i++)
+	{
+		if (!run_statement(run, &program->statements[i]))
+			break;
+	}
+	SPI_finish();
+	applying_for = NULL;
+	semsg_restore_rights(saved);
+}
+
+/* Every attached table gets every entry, since a file may have a row in more than one. */
+static void
+call_programs(Run *run)
+{
+	SemsgOutcome so_far[SEMSG_MAX_ENTRIES];
+	ListCell *cell;
+
+	for (int i = 0; i < run->count; i++)
+		so_far[i] = SEMSG_UNKNOWN_FILE;
+
 	foreach (cell, run->programs)
 	{
-		SemsgProgram *program = lfirst(cell);
-		SemsgRights saved = semsg_become_program_owner(program);
-
-		applying_for = run->sender_dn;
-		SPI_connect();
-		for (int i = 0; i < program->statement_count; i++)
+		call_program(run, lfirst(cell));
+		for (int i = 0; i < run->count; i++)
 		{
-			if (!run_statement(run, &program->statements[i]))
-				break;
+			SemsgOutcome *outcome = &run->outcomes[run->indexes[i]];
+
+			if (so_far[i] == SEMSG_UNKNOWN_FILE || *outcome == SEMSG_APPLIED)
+				so_far[i] = *outcome;
+			*outcome = so_far[i];
 		}
-		SPI_finish();
-		applying_for = NULL;
-		semsg_restore_rights(saved);
 	}
 }
 

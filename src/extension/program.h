@@ -30,7 +30,7 @@ typedef struct SemsgProgram
 } SemsgProgram;
 
 /*
- * The programs to offer a command's entries to, in turn.  Raises an error if one cannot be run.
+ * The programs that each get all of a command's entries.  Raises an error if one cannot be run.
  * They last until the next call.
  */
 extern List *semsg_programs_for(SemsgCommandId command, Oid entry_array_type);
