@@ -58,6 +58,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     unsent bigint;
 BEGIN
+    name := btrim(name);
     PERFORM semsg_internal.lock_sealing();
     IF EXISTS (SELECT FROM semsg_internal.subscription s WHERE s.forward_to = name) THEN
         RAISE dependent_objects_still_exist USING

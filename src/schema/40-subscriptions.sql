@@ -69,6 +69,7 @@ COMMENT ON FUNCTION semsg.subscribe IS 'takes messages from an address at a brok
 CREATE FUNCTION semsg.unsubscribe(name text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    name := btrim(name);
     DELETE FROM semsg_internal.subscription s WHERE s.name = unsubscribe.name;
     IF NOT FOUND THEN
         CALL semsg_internal.refuse_missing('subscription', name, 'subscriptions');

@@ -144,12 +144,13 @@ RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
+    -- Apart from the DELETE, which would not check the arguments if there were no letters.
+    chosen bigint[] := ARRAY(
+        SELECT letter FROM semsg_internal.chosen_letters(id, reason, sender, command, prefix, before));
     discarded bigint;
 BEGIN
     WITH gone AS (
-        DELETE FROM semsg_internal.dead_letter d
-        WHERE d.id IN (SELECT letter
-                       FROM semsg_internal.chosen_letters(id, reason, sender, command, prefix, before))
+        DELETE FROM semsg_internal.dead_letter d WHERE d.id IN (SELECT unnest(chosen))
         RETURNING d.sent_message),
     -- Else the journal would show them as sent.
     unrouted AS (

@@ -21,6 +21,7 @@ DECLARE
     replayed bigint := 0;
 BEGIN
     PERFORM semsg_internal.required(since::text, 'since'), semsg_internal.lock_sealing();
+    route := btrim(route);
     commands := semsg_internal.command_list(commands);
     prefixes := semsg_internal.prefix_list(coalesce(prefixes, '{*}'));
     SELECT * INTO carrier FROM semsg_internal.route r WHERE r.name = route;
