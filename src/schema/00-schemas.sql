@@ -19,7 +19,8 @@ END;
 CALL semsg_internal.allow('helpers', 'USAGE ON SCHEMA semsg');
 CALL semsg_internal.allow('admin', 'USAGE ON SCHEMA semsg_internal');
 
--- Makes pg_dump keep the rows of these tables, and the positions of these sequences.
+-- Makes pg_dump keep the rows of these tables, and the positions of these sequences.  Such a table
+-- can have no foreign key, since a parallel restore loads the tables in any order.
 CREATE PROCEDURE semsg_internal.keep_in_dumps(VARIADIC relations regclass[])
 LANGUAGE plpgsql AS $$
 DECLARE

@@ -68,12 +68,15 @@ CREATE FUNCTION semsg.remove_broker(name text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
+    -- The lock insists on READ COMMITTED, so the check sees whatever the delete has waited for.
+    PERFORM semsg_internal.lock_sealing();
     name := semsg_internal.existing_broker(name);
     DELETE FROM semsg_internal.broker b WHERE b.name = name;
-EXCEPTION WHEN foreign_key_violation THEN
-    RAISE dependent_objects_still_exist USING
-        MESSAGE = format('broker "%s" is in use', name),
-        HINT = 'Remove its routes and subscriptions first.';
+    IF EXISTS (SELECT FROM semsg_internal.endpoint e WHERE e.broker = name) THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('broker "%s" is in use', name),
+            HINT = 'Remove its routes and subscriptions first.';
+    END IF;
 END $$;
 COMMENT ON FUNCTION semsg.remove_broker IS 'removes a broker that nothing uses';
 

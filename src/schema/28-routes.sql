@@ -2,7 +2,7 @@
 
 CREATE TABLE semsg_internal.route (
     name text PRIMARY KEY,
-    broker text NOT NULL REFERENCES semsg_internal.broker,
+    broker text NOT NULL,
     address text NOT NULL,
     commands text[],            -- NULL for all, and empty for a route that only forwards
     prefixes text[] NOT NULL,
@@ -60,14 +60,14 @@ DECLARE
 BEGIN
     name := btrim(name);
     PERFORM semsg_internal.lock_sealing();
+    DELETE FROM semsg_internal.route r WHERE r.name = name;
+    IF NOT FOUND THEN
+        CALL semsg_internal.refuse_missing('route', name, 'routes');
+    END IF;
     IF EXISTS (SELECT FROM semsg_internal.subscription s WHERE s.forward_to = name) THEN
         RAISE dependent_objects_still_exist USING
             MESSAGE = format('a subscription forwards to route "%s"', name),
             HINT = 'Change or remove that subscription first.';
-    END IF;
-    DELETE FROM semsg_internal.route r WHERE r.name = name;
-    IF NOT FOUND THEN
-        CALL semsg_internal.refuse_missing('route', name, 'routes');
     END IF;
     -- The row stays so that Created never falls, but no stream is to follow this one.
     UPDATE semsg_internal.stream_head h SET stream = '', era = '' WHERE h.route = name;

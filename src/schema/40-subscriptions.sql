@@ -2,7 +2,7 @@
 
 CREATE TABLE semsg_internal.subscription (
     name text PRIMARY KEY,
-    broker text NOT NULL REFERENCES semsg_internal.broker,
+    broker text NOT NULL,
     address text NOT NULL,
     prefixes text[] NOT NULL,
     gap_timeout interval NOT NULL,
@@ -10,7 +10,7 @@ CREATE TABLE semsg_internal.subscription (
     selector text,
     durable boolean NOT NULL,
     capability text,
-    forward_to text REFERENCES semsg_internal.route,
+    forward_to text,
     forward_commands text[],    -- NULL for all
     forward_prefixes text[],    -- NULL for the subscription's own
     home text NOT NULL,
@@ -40,7 +40,8 @@ BEGIN
             MESSAGE = 'forward_commands and forward_prefixes need forward_to',
             HINT = 'Name a route that semsg.add_route() has made.';
     END IF;
-    IF forward_to NOT IN (SELECT r.name FROM semsg_internal.route r) AND forward_to IS NOT NULL THEN
+    PERFORM FROM semsg_internal.route r WHERE r.name = forward_to FOR KEY SHARE;
+    IF NOT FOUND AND forward_to IS NOT NULL THEN
         CALL semsg_internal.refuse_missing('route', forward_to, 'routes');
     END IF;
 
