@@ -37,6 +37,8 @@ accepts_usual_spellings(void **state)
 		{"amqp://a@b.org:p@mq", "a@b.org", "p", "mq", "", "amqp://a%40b.org@mq", 5672, false},
 		{"amqp://[::1]", "", "", "::1", "", "amqp://[::1]", 5672, false},
 		{"amqps://u:p@[::1]:65535/v", "u", "p", "::1", "v", "amqps://u@[::1]:65535/v", 65535, true},
+		{"stomp://u:p@mq", "u", "p", "mq", "", "stomp://u@mq", 61613, false},
+		{"STOMP+SSL://mq", "", "", "mq", "", "stomp+ssl://mq", 61612, true},
 	};
 
 	(void) state;
@@ -109,6 +111,34 @@ says_what_replaces_openwire(void **state)
 	(void) state;
 	assert_false(semsg_url_parse("ssl://mq:61617", &url, &error));
 	assert_non_null(strstr(error.hint, "amqps://host:5671"));
+	assert_non_null(strstr(error.hint, "stomp+ssl://host:61612"));
+}
+
+static void
+spells_destinations_for_each_protocol(void **state)
+{
+	static const char *const cases[][4] = {
+		{"stomp://mq", "a.b", "/queue/a.b", "/topic/a.b"},
+		{"amqps://mq", "a.b", "queue://a.b", "topic://a.b"},
+		{"amqp://mq", "/exchange/x", "/exchange/x", "/exchange/x"},
+		{"amqp://mq", "queue://q", "queue://q", "queue://q"},
+	};
+
+	(void) state;
+	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++)
+		for (int topic = 0; topic <= 1; topic++)
+		{
+			const char *expected = cases[i][2 + topic];
+			char address[32];
+			SemsgUrl url;
+			SemsgError error;
+
+			assert_true(semsg_url_parse(cases[i][0], &url, &error));
+			assert_false(
+				semsg_url_destination(&url, topic, cases[i][1], address, strlen(expected)));
+			assert_true(semsg_url_destination(&url, topic, cases[i][1], address, sizeof(address)));
+			assert_string_equal(address, expected);
+		}
 }
 
 static void
@@ -137,6 +167,7 @@ main(void)
 		cmocka_unit_test(accepts_usual_spellings),
 		cmocka_unit_test(names_the_fault_but_not_the_password),
 		cmocka_unit_test(says_what_replaces_openwire),
+		cmocka_unit_test(spells_destinations_for_each_protocol),
 		cmocka_unit_test(refuses_rather_than_cuts_long_parts),
 	};
 
