@@ -9,7 +9,6 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "commands/trigger.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -145,6 +144,7 @@ call_program(Run *run, SemsgProgram *program)
 {
 	SemsgRights saved = semsg_become_program_owner(program);
 
+	semsg_refuse_temporary_objects(&saved);
 	for (int i = 0; i < run->count; i++)
 		run->outcomes[run->indexes[i]] = SEMSG_UNKNOWN_FILE;
 
@@ -388,7 +388,7 @@ semsg_run_handlers(const SemsgReceiver *receiver, const char *sender_dn, SemsgIt
 	 * A security-restricted operation cannot queue deferred triggers.  Any that the caller has
 	 * queued fire here, with the caller's own rights.
 	 */
-	AfterTriggerSetState(makeNode(ConstraintsSetStmt));
+	semsg_fire_deferred_triggers();
 
 	const char *failure = try_step(run, find_programs);
 

@@ -215,6 +215,9 @@ semsg_outbox_write(void)
 void
 semsg_outbox_add(const SemsgEntry *entry)
 {
+	/* A parallel worker's buffer would never be written. */
+	PreventCommandIfParallelMode("a notification");
+
 	SemsgText file = semsg_entry_file(entry);
 	SemsgText name = semsg_name_to_send(file);
 	SemsgEntry mapped;

@@ -18,8 +18,8 @@ BEGIN
         RETURN OLD;
     END IF;
     -- Else the row would take hold of whichever table gets that OID later.
-    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = NEW.relation) THEN
-        RAISE undefined_table USING MESSAGE = format('table %s does not exist', NEW.relation);
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = NEW.relation AND relpersistence <> 't') THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a permanent table', NEW.relation);
     END IF;
     RETURN NEW;
 END $$;
