@@ -14,13 +14,13 @@
 #include "executor/executor.h"
 #include "utils/datum.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "extension/bridge.h"
 #include "extension/compat.h"
 #include "extension/handler.h"
 #include "extension/mapping.h"
 #include "extension/outbox.h"
+#include "extension/row_version.h"
 #include "extension/values.h"
 #include "protocol/acl.h"
 
@@ -193,31 +193,17 @@ send_changes(const SemsgMapping *mapping, const SemsgFileRow *old, const SemsgFi
 static bool
 catch_up(SemsgMapping *mapping, Relation table, HeapTuple written, SemsgFileRow *row)
 {
-	uint16 flags = written->t_data->t_infomask;
+	HeapTuple latest = semsg_latest_version(table, written);
 
-	if ((flags & HEAP_XMAX_INVALID) || HEAP_XMAX_IS_LOCKED_ONLY(flags))
-		return true;
-
-	ItemPointerData latest = written->t_self;
-	TableScanDesc scan = table_beginscan_tid(table, SnapshotSelf);
-	TupleTableSlot *slot = table_slot_create(table, NULL);
-
-	table_tuple_get_latest_tid(scan, &latest);
-	table_endscan(scan);
-
-	bool found = table_tuple_fetch_row_version(table, &latest, SnapshotSelf, slot);
-
-	if (found)
+	if (latest && latest != written)
 	{
-		TupleTableSlot *copy = MakeSingleTupleTableSlot(
-			CreateTupleDescCopy(RelationGetDescr(table)), &TTSOpsHeapTuple);
+		TupleTableSlot *slot = MakeSingleTupleTableSlot(
+			CreateTupleDescCopyConstr(RelationGetDescr(table)), &TTSOpsHeapTuple);
 
-		semsg_read_file_row(mapping, ExecCopySlot(copy, slot), row);
+		semsg_read_file_row(mapping, ExecStoreHeapTuple(latest, slot, false), row);
 	}
-	ExecDropSingleTupleTableSlot(slot);
-
-	return found || (mapping->attached != mapping->table && has_name(row) &&
-					 semsg_find_file_row(mapping, row->parts[SEMSG_PART_FILENAME], row));
+	return latest || (mapping->attached != mapping->table && has_name(row) &&
+					  semsg_find_file_row(mapping, row->parts[SEMSG_PART_FILENAME], row));
 }
 
 static void

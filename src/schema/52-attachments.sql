@@ -123,6 +123,7 @@ BEGIN
     IF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = 'semsg_capture') THEN
         EXECUTE format('DROP TRIGGER semsg_capture ON %s', relation);
     END IF;
+    PERFORM semsg_internal.guard_truncation(relation);
 END $$;
 COMMENT ON FUNCTION semsg.detach IS 'undoes attach()';
 
@@ -168,6 +169,7 @@ BEGIN
                         FOR EACH ROW EXECUTE FUNCTION semsg_internal.capture_row()',
                        CASE WHEN 'AddReplica' = ANY (send) THEN 'INSERT OR' END, relation);
     END IF;
+    PERFORM semsg_internal.guard_truncation(relation);
 END $$;
 COMMENT ON FUNCTION semsg.attach IS
     'maps the columns of a table of files, so that its changes are sent and others'' are applied';

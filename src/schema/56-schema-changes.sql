@@ -28,6 +28,7 @@ CREATE FUNCTION semsg_internal.follow_drop() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     dropped record;
+    lost_column text;
 BEGIN
     FOR dropped IN
         SELECT a.relation, d.objsubid, d.address_names[3] AS column_name
@@ -44,6 +45,56 @@ BEGIN
                 HINT = 'Call semsg.attach() again without it, or semsg.detach().';
         END IF;
     END LOOP;
+
+    FOR dropped IN
+        SELECT DISTINCT f.rule, f.relowner IS NOT NULL AS table_stays
+        FROM pg_event_trigger_dropped_objects() d
+        JOIN semsg_internal.rule_function f ON f.function IS NULL
+        WHERE d.classid = 'pg_proc'::regclass
+          AND d.address_names = ARRAY['semsg_rules', f.function_name]
+    LOOP
+        SELECT min(object_identity) INTO lost_column FROM pg_event_trigger_dropped_objects()
+        WHERE original AND object_type = 'table column';
+        IF lost_column IS NOT NULL THEN
+            RAISE dependent_objects_still_exist USING
+                MESSAGE = format('cannot drop column %s because semsg rule "%s" uses it',
+                                 lost_column, dropped.rule),
+                HINT = 'Call semsg.watch() again without it, or semsg.unwatch().';
+        ELSIF dropped.table_stays THEN
+            RAISE WARNING 'semsg rule "%" is removed along with what it used', dropped.rule;
+        END IF;
+        PERFORM semsg.unwatch(dropped.rule);
+    END LOOP;
 END $$;
 CREATE EVENT TRIGGER semsg_follow_drop ON sql_drop EXECUTE FUNCTION semsg_internal.follow_drop();
 ALTER EVENT TRIGGER semsg_follow_drop ENABLE ALWAYS;
+
+CREATE FUNCTION semsg_internal.drop_function_with_table(function oid, relation oid) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'semsg_drop_function_with_table';
+
+-- Lets a rule go with its table without CASCADE.  watch() cannot see to that, since a dump would
+-- lose the dependency.
+CREATE FUNCTION semsg_internal.prepare_for_drop() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg_internal.drop_function_with_table(f.function, f.relation)
+    FROM semsg_internal.rule_function f
+    WHERE NOT EXISTS (SELECT FROM pg_depend
+                      WHERE (classid, objid) = ('pg_proc'::regclass, f.function) AND deptype = 'a');
+END $$;
+CREATE EVENT TRIGGER semsg_prepare_for_drop ON ddl_command_start WHEN tag IN ('DROP TABLE')
+EXECUTE FUNCTION semsg_internal.prepare_for_drop();
+ALTER EVENT TRIGGER semsg_prepare_for_drop ENABLE ALWAYS;
+
+CREATE FUNCTION semsg_internal.follow_new_owner() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg_internal.hand_over_rules(c.oid), semsg_internal.grant_helpers(c.relowner)
+    FROM pg_event_trigger_ddl_commands() d JOIN pg_class c ON c.oid = d.objid
+    WHERE d.object_type = 'table'
+      AND d.objid IN (SELECT relation FROM semsg_internal.rule
+                      UNION ALL SELECT relation FROM semsg_internal.attachment);
+END $$;
+CREATE EVENT TRIGGER semsg_follow_new_owner ON ddl_command_end WHEN tag IN ('ALTER TABLE')
+EXECUTE FUNCTION semsg_internal.follow_new_owner();
+ALTER EVENT TRIGGER semsg_follow_new_owner ENABLE ALWAYS;

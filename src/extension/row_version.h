@@ -1,0 +1,20 @@
+/*
+ * row_version.h
+ *		Finds what has become of a row since a trigger's event.
+ */
+#ifndef SEMSG_ROW_VERSION_H
+#define SEMSG_ROW_VERSION_H
+
+#include "access/htup.h"
+#include "utils/relcache.h"
+
+/*
+ * The latest version of a row that this transaction has written, which is "written" itself unless
+ * it has changed again.  NULL if the row has left the table.
+ */
+extern HeapTuple semsg_latest_version(Relation table, HeapTuple written);
+
+/* Of a row that has left: its last version if it moved to another partition, or else NULL. */
+extern HeapTuple semsg_version_that_moved(Relation table, HeapTuple written);
+
+#endif

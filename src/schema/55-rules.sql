@@ -1,0 +1,299 @@
+-- Rules: queries that turn a changed row into any number of entries.
+--
+-- A rule's query, condition and lock_key are kept as functions with SQL-standard bodies.  So
+-- PostgreSQL follows renames in them, dumps them, and refuses to drop what they use.  Like attach(),
+-- watch() runs with its caller's rights, and a trigger guards the table.
+
+CREATE SCHEMA semsg_rules;
+COMMENT ON SCHEMA semsg_rules IS 'the functions that semsg.watch() makes';
+REVOKE ALL ON SCHEMA semsg_rules FROM PUBLIC;
+
+-- The three texts are as they were given, and only for display.
+CREATE TABLE semsg_internal.rule (
+    name text PRIMARY KEY,
+    relation regclass NOT NULL,
+    command text NOT NULL,
+    events text[] NOT NULL,
+    query text NOT NULL,
+    condition text,
+    deferred boolean NOT NULL,
+    lock_key text,
+    on_error text NOT NULL);
+CALL semsg_internal.keep_in_dumps('semsg_internal.rule');
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE ON semsg_internal.rule
+FOR EACH ROW EXECUTE FUNCTION semsg_internal.guard_table_setting();
+ALTER TABLE semsg_internal.rule ENABLE ALWAYS TRIGGER guard;
+
+-- It never has a live row: see rule_memory.c.
+CREATE UNLOGGED TABLE semsg_internal.rule_lock (key bigint PRIMARY KEY);
+CALL semsg_internal.vacuum_often('semsg_internal.rule_lock');
+
+CREATE VIEW semsg_internal.rule_function AS
+SELECT r.name AS rule, r.relation, given.part, n.function_name, p.oid AS function, c.relowner,
+       p.proowner = c.relowner AS is_owned
+FROM semsg_internal.rule r
+CROSS JOIN LATERAL (VALUES ('query', r.query), ('condition', r.condition), ('lock_key', r.lock_key))
+    given (part, text)
+CROSS JOIN LATERAL (SELECT given.part || ' of ' || r.name) n (function_name)
+LEFT JOIN pg_class c ON c.oid = r.relation
+LEFT JOIN pg_proc p
+  ON p.proname = n.function_name::name AND p.pronamespace = 'semsg_rules'::regnamespace
+ AND p.pronargs = 2 AND p.proargtypes[0] = c.reltype AND p.proargtypes[1] = c.reltype
+WHERE given.text IS NOT NULL;
+
+-- Triggers fire in the order of their names, and this one comes before those of foreign keys.
+CREATE FUNCTION semsg_internal.rule_trigger_name(rule text) RETURNS name
+LANGUAGE sql IMMUTABLE RETURN '0_semsg_' || rule;
+
+CREATE FUNCTION semsg_internal.fire_rule() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_fire_rule';
+
+-- A row for each column of a SELECT that may read OLD and NEW.  Nothing is run.
+CREATE FUNCTION semsg_internal.parse_rule(
+    relation regclass, sql text, search_path text,
+    OUT column_name text, OUT type oid, OUT statement text, OUT reads_old boolean,
+    OUT reads_new boolean)
+RETURNS SETOF record
+LANGUAGE c STRICT ROWS 5 AS 'MODULE_PATHNAME', 'semsg_parse_rule';
+
+CREATE FUNCTION semsg_internal.check_rule_rights(relation regclass, rule text) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'semsg_check_rule_rights';
+
+-- Whoever owns a rule's functions can change what runs with the rights of the table's owner.
+CREATE FUNCTION semsg_internal.hand_over_rules(of_relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    f record;
+BEGIN
+    FOR f IN SELECT * FROM semsg_internal.rule_function WHERE relation = of_relation AND NOT is_owned
+    LOOP
+        EXECUTE format('ALTER FUNCTION %s OWNER TO %s', f.function::regprocedure, f.relowner::regrole);
+        PERFORM semsg_internal.grant_helpers(f.relowner);
+    END LOOP;
+END $$;
+
+-- As a trigger, this can be reached only past the guard.
+CREATE FUNCTION semsg_internal.hand_over_new_rule() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg_internal.hand_over_rules(NEW.relation);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER hand_over AFTER INSERT ON semsg_internal.rule
+FOR EACH ROW EXECUTE FUNCTION semsg_internal.hand_over_new_rule();
+
+CREATE FUNCTION semsg_internal.event_list(events text[]) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    known CONSTANT text[] := '{INSERT,UPDATE,DELETE}';
+    event text;
+BEGIN
+    events := ARRAY(SELECT upper(btrim(e)) FROM unnest(events) e);
+    FOREACH event IN ARRAY coalesce(nullif(events, '{}'), '{""}') LOOP
+        IF (event = ANY (known)) IS NOT TRUE THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('"%s" is not an event', event),
+                HINT = 'events holds one or more of INSERT, UPDATE and DELETE.';
+        END IF;
+    END LOOP;
+    RETURN ARRAY(SELECT k FROM unnest(known) k WHERE k = ANY (events));
+END $$;
+
+-- The columns of the function that holds a query: the command's fields, in order.
+CREATE FUNCTION semsg_internal.rule_columns(command text, names text[], types oid[])
+RETURNS TABLE (name text, type text, value text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    fields text[] := ARRAY(SELECT f.field FROM semsg_internal.command_fields() f
+                           WHERE f.command = command ORDER BY f.field_number);
+    hint text := format('The columns of %s are: %s.', command, array_to_string(fields, ', '));
+    field record;
+    wanted text;
+BEGIN
+    FOREACH name IN ARRAY names LOOP
+        IF name <> ALL (fields) OR cardinality(array_positions(names, name)) > 1 THEN
+            RAISE undefined_column USING HINT = hint, MESSAGE = format(
+                CASE WHEN name = ANY (fields) THEN 'the query returns column "%s" twice'
+                     ELSE 'the query returns column "%s", which %s does not have' END, name, command);
+        END IF;
+    END LOOP;
+    IF command = 'Chown' AND NOT names && '{username,groupname}' THEN
+        RAISE undefined_column USING
+            MESSAGE = 'the query must return column "username" or "groupname"', HINT = hint;
+    END IF;
+
+    FOR field IN
+        SELECT f.field, f.type, f.required, t.oid::regtype AS given, t.typcategory AS category
+        FROM semsg_internal.command_fields() f
+        LEFT JOIN pg_type t ON t.oid = types[array_position(names, f.field)]
+        WHERE f.command = command ORDER BY f.field_number
+    LOOP
+        name := field.field;
+        IF field.required AND field.given IS NULL THEN
+            RAISE undefined_column USING
+                MESSAGE = format('the query must return column "%s"', name), HINT = hint;
+        END IF;
+        wanted := CASE field.type
+            WHEN 'bigint'::regtype THEN CASE WHEN field.category <> 'N' THEN 'a number' END
+            WHEN 'int'::regtype THEN
+                CASE WHEN field.category NOT IN ('N', 'S') THEN 'an integer or text' END
+            ELSE CASE WHEN field.category NOT IN ('S', 'E')
+                       AND field.given NOT IN ('"char"'::regtype, 'uuid'::regtype) THEN 'text' END END;
+        IF wanted IS NOT NULL THEN
+            RAISE datatype_mismatch USING MESSAGE = format(
+                'the query''s column "%s" is of type %s, but must be %s', name, field.given, wanted);
+        END IF;
+        type := CASE field.category WHEN 'N' THEN 'pg_catalog.int8' ELSE 'pg_catalog.text' END;
+        value := CASE WHEN field.given IS NULL THEN 'NULL' ELSE format('q.%I', name) END;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION semsg_internal.execute_on_path(statement text, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM set_config('search_path', path, true);
+    EXECUTE statement;
+END $$;
+
+-- Checks one part of a rule, and makes its function.  All return sets, which the planner inlines
+-- even if they have subqueries.
+CREATE FUNCTION semsg_internal.compile_rule(
+    rule semsg_internal.rule, part text, given text, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    function text := format('semsg_rules.%I(old %2$s, new %2$s)', part || ' of ' || rule.name,
+                            rule.relation);
+    parsed record;
+    result text;
+    body text;
+BEGIN
+    IF part <> 'query' THEN
+        given := format(E'SELECT (%s\n) AS %s', rtrim(given, E'; \t\r\n'), part);
+    END IF;
+    SELECT coalesce(array_agg(column_name), '{}') AS names, array_agg(type) AS types,
+           min(statement) AS statement, bool_or(reads_old) AS reads_old, bool_or(reads_new) AS reads_new
+    INTO parsed FROM semsg_internal.parse_rule(rule.relation, given, path);
+
+    IF parsed.reads_old <> parsed.reads_new
+       AND rule.events = ARRAY[CASE WHEN parsed.reads_old THEN 'INSERT' ELSE 'DELETE' END] THEN
+        RAISE invalid_object_definition USING MESSAGE = format(
+            'the %s reads %s, which is NULL on %s',
+            part, CASE WHEN parsed.reads_old THEN 'OLD' ELSE 'NEW' END, rule.events[1]);
+    ELSIF part = 'condition' AND parsed.types <> ARRAY['boolean'::regtype::oid] THEN
+        RAISE datatype_mismatch USING MESSAGE = format(
+            'the condition is of type %s, but must be a boolean', parsed.types[1]::regtype);
+    END IF;
+
+    IF part = 'query' THEN
+        SELECT string_agg(format('%I %s', name, type), ', '),
+               string_agg(format('%s::%s', value, type), ', ')
+        INTO result, body FROM semsg_internal.rule_columns(rule.command, parsed.names, parsed.types);
+    ELSE
+        body := CASE part WHEN 'condition' THEN 'pg_catalog.bool' ELSE 'pg_catalog.text' END;
+        result := format('%s %s', part, body);
+        body := format('q.%s::%s', part, body);
+    END IF;
+    PERFORM semsg_internal.execute_on_path(
+        format(E'CREATE FUNCTION %s RETURNS TABLE (%s) LANGUAGE sql STABLE '
+               'BEGIN ATOMIC SELECT %s FROM (%s\n) q; END', function, result, body, parsed.statement),
+        path);
+    EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', function);
+END $$;
+
+-- The row goes first, so that the rest may be dropped.
+CREATE FUNCTION semsg.unwatch(name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    functions text;
+    relation regclass;
+BEGIN
+    name := btrim(name);
+    SELECT string_agg(f.function::regprocedure::text, ', ') INTO functions
+    FROM semsg_internal.rule_function f WHERE f.rule = name;
+    DELETE FROM semsg_internal.rule r WHERE r.name = name RETURNING r.relation INTO relation;
+    IF NOT FOUND THEN
+        CALL semsg_internal.refuse_missing('rule', name, 'rules');
+    END IF;
+
+    IF EXISTS (SELECT FROM pg_trigger
+               WHERE tgrelid = relation AND tgname = semsg_internal.rule_trigger_name(name)) THEN
+        EXECUTE format('DROP TRIGGER %I ON %s', semsg_internal.rule_trigger_name(name), relation);
+    END IF;
+    IF functions IS NOT NULL THEN
+        EXECUTE 'DROP FUNCTION ' || functions;
+    END IF;
+    PERFORM semsg_internal.guard_truncation(relation);
+END $$;
+COMMENT ON FUNCTION semsg.unwatch IS 'undoes watch()';
+
+CREATE FUNCTION semsg_internal.add_rule(rule semsg_internal.rule, replace boolean, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    rule.name := semsg_internal.required(rule.name, 'name');
+    IF octet_length(rule.name) > 50 OR rule.name ~ '[[:cntrl:]]' THEN
+        RAISE invalid_name USING
+            MESSAGE = 'the name of a rule may have at most 50 bytes, and no control characters';
+    END IF;
+    PERFORM semsg_internal.check_user_table(rule.relation),
+            semsg_internal.required(rule.query, 'query');
+    rule.command := semsg_internal.command_name(rule.command);
+    rule.events := semsg_internal.event_list(rule.events);
+    rule.on_error := translate(lower(btrim(rule.on_error)), '_-', '  ');
+    IF (rule.on_error IN ('abort', 'dead letter')) IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'on_error must be ''abort'' or ''dead letter''';
+    END IF;
+
+    IF EXISTS (SELECT FROM semsg_internal.rule r WHERE r.name = rule.name) THEN
+        IF replace IS NOT TRUE THEN
+            CALL semsg_internal.refuse_duplicate('rule', rule.name);
+        END IF;
+        PERFORM semsg.unwatch(rule.name);
+    END IF;
+    PERFORM semsg_internal.compile_rule(rule, part, given, path)
+    FROM (VALUES ('query', rule.query), ('condition', rule.condition), ('lock_key', rule.lock_key))
+         parts (part, given)
+    WHERE given IS NOT NULL;
+    INSERT INTO semsg_internal.rule SELECT rule.*;
+
+    -- A row that moves between partitions comes as a delete and an insert.
+    EXECUTE format(
+        'CREATE %s TRIGGER %I AFTER %s ON %s %s FOR EACH ROW EXECUTE FUNCTION semsg_internal.fire_rule(%L)',
+        CASE WHEN rule.deferred THEN 'CONSTRAINT' END, semsg_internal.rule_trigger_name(rule.name),
+        array_to_string(semsg_internal.event_list(rule.events || CASE
+            WHEN rule.events <> '{DELETE}' AND pg_partition_root(rule.relation) IS NOT NULL
+            THEN ARRAY['INSERT', 'DELETE'] END), ' OR '),
+        rule.relation, CASE WHEN rule.deferred THEN 'INITIALLY DEFERRED' END, rule.name);
+    PERFORM semsg_internal.guard_truncation(rule.relation),
+            semsg_internal.check_rule_rights(rule.relation, rule.name);
+END $$;
+
+-- This has no search_path of its own, so that the names in the rule are looked up in the caller's.
+CREATE FUNCTION semsg.watch(
+    name text, relation regclass, command text, events text[], query text,
+    condition text DEFAULT NULL, deferred boolean DEFAULT false, lock_key text DEFAULT NULL,
+    on_error text DEFAULT 'abort', replace boolean DEFAULT false)
+RETURNS void
+LANGUAGE sql RETURN semsg_internal.add_rule(
+    ROW(name, relation, command, events, query, nullif(btrim(condition), ''), deferred IS TRUE,
+        nullif(btrim(lock_key), ''), on_error)::semsg_internal.rule,
+    replace, current_setting('search_path'));
+COMMENT ON FUNCTION semsg.watch IS 'sends the entries that a query returns for each changed row';
+
+CREATE VIEW semsg.rules AS SELECT * FROM semsg_internal.rule;
+COMMENT ON VIEW semsg.rules IS 'the rules, as they were given to watch()';
+
+CALL semsg_internal.allow('helpers',
+    'USAGE ON SCHEMA semsg_rules', 'EXECUTE ON FUNCTION semsg_internal.fire_rule');
+CALL semsg_internal.allow('monitor', 'SELECT ON semsg.rules');
+CALL semsg_internal.allow('admin',
+    'CREATE ON SCHEMA semsg_rules',
+    'SELECT, INSERT, DELETE ON semsg_internal.rule', 'SELECT ON semsg_internal.rule_function',
+    'EXECUTE ON FUNCTION semsg.watch, semsg.unwatch, semsg_internal.add_rule',
+    'EXECUTE ON FUNCTION semsg_internal.compile_rule, semsg_internal.parse_rule',
+    'EXECUTE ON FUNCTION semsg_internal.rule_columns, semsg_internal.event_list',
+    'EXECUTE ON FUNCTION semsg_internal.execute_on_path, semsg_internal.rule_trigger_name',
+    'EXECUTE ON FUNCTION semsg_internal.check_rule_rights');

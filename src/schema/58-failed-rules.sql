@@ -1,0 +1,86 @@
+-- Tries the dead letters of failed rules again: the rule, as it is now, on the rows as they were.
+
+-- The file of each entry, and the parts of its state that the entry writes.  "send" also queues it.
+CREATE FUNCTION semsg_internal.run_rule(
+    relation regclass, rule text, old_row text, new_row text, send boolean,
+    OUT filename text, OUT writes int)
+RETURNS SETOF record
+LANGUAGE c ROWS 5 AS 'MODULE_PATHNAME', 'semsg_run_rule';
+
+CREATE FUNCTION semsg_internal.keep_rule_letter(letter bigint, why text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE semsg_internal.dead_letter
+    SET attempts = attempts + 1, detail = left(format('rule "%s": %s', rule, why), 2000)
+    WHERE id = letter;
+END $$;
+
+-- Old rows must not undo what was sent after them, so such a letter stays unless it is forced.
+CREATE FUNCTION semsg_internal.retry_rules(ids bigint[], force boolean) RETURNS bigint
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    letter record;
+    entry record;
+    ready bigint[] := '{}';
+    letters bigint[] := '{}';
+    files bytea[] := '{}';
+    written int[] := '{}';
+    since timestamptz;
+    late bigint[];
+    sent bigint := 0;
+BEGIN
+    FOR letter IN
+        SELECT d.*, r.relation FROM semsg_internal.dead_letter d
+        LEFT JOIN semsg_internal.rule r ON r.name = d.rule
+        WHERE d.id = ANY (ids) ORDER BY d.id FOR UPDATE OF d
+    LOOP
+        BEGIN
+            FOR entry IN SELECT * FROM semsg_internal.run_rule(
+                letter.relation, letter.rule, letter.old_row, letter.new_row, false)
+            LOOP
+                letters := letters || letter.id;
+                files := files || convert_to(semsg.normal_name(semsg.to_url(entry.filename)), 'UTF8');
+                written := written || entry.writes;
+            END LOOP;
+            ready := ready || letter.id;
+            since := least(since, letter.failed_at);
+        EXCEPTION WHEN OTHERS THEN
+            PERFORM semsg_internal.keep_rule_letter(
+                letter.id, format('%s (SQLSTATE %s)', SQLERRM, SQLSTATE));
+        END;
+    END LOOP;
+
+    late := ARRAY(
+        SELECT d.id
+        FROM (SELECT sealed_at, pack FROM semsg_internal.sent_message WHERE sealed_at >= since
+              UNION ALL SELECT queued_at, pack FROM semsg_internal.outbox_chunk
+              UNION ALL SELECT 'infinity', semsg_internal.buffered_pack()) later (at, pack)
+        CROSS JOIN semsg_internal.split_pack(later.pack) e
+        JOIN unnest(letters, files, written) own (id, file, writes)
+          ON own.file = e.file AND own.writes & e.writes <> 0
+        JOIN semsg_internal.dead_letter d ON d.id = own.id AND d.failed_at <= later.at
+        WHERE NOT force);
+
+    FOR letter IN
+        SELECT d.*, r.relation, d.id IN (SELECT unnest(late)) AS is_late
+        FROM semsg_internal.dead_letter d JOIN semsg_internal.rule r ON r.name = d.rule
+        WHERE d.id = ANY (ready) ORDER BY d.id
+    LOOP
+        IF letter.is_late THEN
+            PERFORM semsg_internal.keep_rule_letter(
+                letter.id, 'later entries for its files were sent; force => true would undo them');
+        ELSIF NOT force
+              AND letter.failed_at < now() - current_setting('semsg.journal_retention')::interval THEN
+            PERFORM semsg_internal.keep_rule_letter(
+                letter.id, 'it is older than the journal; force => true could undo later entries');
+        ELSE
+            PERFORM FROM semsg_internal.run_rule(
+                letter.relation, letter.rule, letter.old_row, letter.new_row, true);
+            DELETE FROM semsg_internal.dead_letter WHERE id = letter.id;
+            sent := sent + 1;
+        END IF;
+    END LOOP;
+    RETURN sent;
+END $$;
+
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg_internal.retry_rules');
