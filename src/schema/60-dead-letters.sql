@@ -1,7 +1,8 @@
 -- Dead letters: what could not be applied or sent, kept until a DBA retries or discards it.
 
 -- A letter holds one of: a received message as it came (wire); the entries of a verified message
--- (pack); one of those entries (pack and number); or a message that a broker refused (sent_message).
+-- (pack); one of those entries (pack and number); a message that a broker refused (sent_message); or
+-- the rows that a rule failed on.
 CREATE TABLE semsg_internal.dead_letter (
     id bigserial PRIMARY KEY,
     failed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
@@ -22,7 +23,10 @@ CREATE TABLE semsg_internal.dead_letter (
     pack bytea,
     wire bytea,
     cut_short boolean NOT NULL DEFAULT false,
-    sent_message bigint);
+    sent_message bigint,
+    rule text,
+    old_row text,
+    new_row text);
 CREATE INDEX ON semsg_internal.dead_letter (id) WHERE NOT verified;
 CREATE INDEX ON semsg_internal.dead_letter (sent_message) WHERE sent_message IS NOT NULL;
 CREATE INDEX ON semsg_internal.dead_letter (sender_dn, stream, sequence)
@@ -50,7 +54,7 @@ END $$;
 CREATE VIEW semsg.dead_letters AS
 SELECT d.id, d.failed_at, d.reason, d.detail, d.attempts, d.route, d.subscription,
        d.sender_dn AS sender, d.verified, d.stream, d.sequence, d.command, d.entries, e.filename,
-       semsg_internal.entry_fields(e) AS entry, d.wire AS message
+       semsg_internal.entry_fields(e) AS entry, d.wire AS message, d.rule
 FROM semsg_internal.dead_letter d
 LEFT JOIN semsg_internal.unpack(CASE WHEN d.number IS NOT NULL THEN d.pack END) e ON true;
 COMMENT ON VIEW semsg.dead_letters IS 'the entries and messages that could not be applied or sent';
@@ -58,13 +62,13 @@ COMMENT ON VIEW semsg.dead_letters IS 'the entries and messages that could not b
 -- In the order in which their senders made them.
 CREATE FUNCTION semsg_internal.chosen_letters(
     id bigint, reason text, sender text, command text, prefix text, before timestamptz)
-RETURNS TABLE (letter bigint, was_refused boolean)
+RETURNS TABLE (letter bigint, kind text)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
 DECLARE
     reasons CONSTANT text[] := '{malformed, bad signature, untrusted, forbidden, expired, late,
-                                 over limit, handler failed, refused by the broker}';
+                                 over limit, handler failed, refused by the broker, rule failed}';
 BEGIN
     IF num_nonnulls(id, reason, sender, command, prefix, before) = 0 THEN
         RAISE invalid_parameter_value USING
@@ -89,7 +93,9 @@ BEGIN
     END IF;
 
     RETURN QUERY
-    SELECT d.id, d.sent_message IS NOT NULL FROM semsg_internal.dead_letter d
+    SELECT d.id, CASE WHEN d.sent_message IS NOT NULL THEN 'refused'
+                      WHEN d.rule IS NOT NULL THEN 'rule' ELSE 'received' END
+    FROM semsg_internal.dead_letter d
     WHERE (id IS NULL OR d.id = id)
       AND (reason IS NULL OR d.reason = reason)
       AND (sender IS NULL OR d.sender_dn = sender)
@@ -128,11 +134,14 @@ RETURNS bigint
 LANGUAGE sql BEGIN ATOMIC
     -- In this order, since a forwarding applier takes the two locks so.
     SELECT coalesce(semsg_internal.retry_received(
-               array_agg(c.letter ORDER BY c.place) FILTER (WHERE NOT c.was_refused),
+               array_agg(c.letter ORDER BY c.place) FILTER (WHERE c.kind = 'received'),
                force IS TRUE), 0)
-           + coalesce(semsg_internal.retry_refused(array_agg(c.letter) FILTER (WHERE c.was_refused)), 0)
+           + coalesce(semsg_internal.retry_refused(
+                 array_agg(c.letter) FILTER (WHERE c.kind = 'refused')), 0)
+           + coalesce(semsg_internal.retry_rules(
+                 array_agg(c.letter) FILTER (WHERE c.kind = 'rule'), force IS TRUE), 0)
     FROM semsg_internal.chosen_letters(id, reason, sender, command, prefix, before)
-         WITH ORDINALITY c (letter, was_refused, place);
+         WITH ORDINALITY c (letter, kind, place);
 END;
 COMMENT ON FUNCTION semsg.retry IS
     'tries dead letters again, by id or by filter, and returns how many are gone';

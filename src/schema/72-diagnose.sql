@@ -132,7 +132,8 @@ END;
 
 -- The commands that this database's triggers send.
 CREATE VIEW semsg_internal.captured_command AS
-SELECT unnest(send) AS command FROM semsg_internal.attachment;
+SELECT unnest(send) AS command FROM semsg_internal.attachment
+UNION SELECT command FROM semsg_internal.rule;
 
 CREATE FUNCTION semsg_internal.diagnose_conflicts() RETURNS SETOF semsg.problem
 LANGUAGE sql BEGIN ATOMIC
