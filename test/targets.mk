@@ -8,6 +8,7 @@
 #   make regress [TESTS="name ..."]
 #   make integration [PYTEST_ARGS="-k pattern"] [JOBS=0]
 #   make test-asan            those two, with the extension under ASan and UBSan
+#   make test-rabbitmq4       the tests that use RabbitMQ, on version 4, through micromamba
 #   make test-upgrade [FROM=commit]
 #   make test-release         the Debian packages, the PGXN archive, a clone, and the upgrade
 #
@@ -48,6 +49,11 @@ test-asan:
 	@scripts/install-packages build demo test
 	@$(MAKE) --no-print-directory --keep-going --jobs=1 COPT='$(SANITIZERS)' \
 		PYTEST_PLUGINS=harness.only_postgres test-build regress integration
+
+.PHONY: test-rabbitmq4
+test-rabbitmq4:
+	@scripts/install-packages build demo test
+	@$(HARNESS_PYTHON) -m pytest -p harness.rabbitmq4 --numprocesses=$(JOBS) $(PYTEST_ARGS)
 
 test-upgrade:
 	@scripts/install-packages build demo test release
