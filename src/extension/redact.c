@@ -37,16 +37,21 @@ ends_literal(const char *p)
 		   (p[0] == '\'' && p[1] != '\'');
 }
 
-/* Finds "user:password" in the next broker URL that has an "@" before its literal ends. */
+/*
+ * Finds "user:password" in the next broker URL that has an "@" before its literal ends.  In a call
+ * of add_broker() the scheme may be mistyped or missing, and that is just when the call is logged.
+ */
 static const char *
 find_credentials(const char *text, size_t *length)
 {
+	bool adds_broker = debug_query_string && strcasestr(debug_query_string, "add_broker");
 	const char *p = text;
 
-	while ((p = strstr(p, "://")) != NULL)
+	while ((p = strchr(p, ':')) != NULL)
 	{
-		bool ours = follows_broker_scheme(text, p);
-		const char *start = p + strlen("://");
+		bool ends_scheme = strncmp(p, "://", strlen("://")) == 0;
+		bool ours = adds_broker || (ends_scheme && follows_broker_scheme(text, p));
+		const char *start = p + (ends_scheme ? strlen("://") : 1);
 
 		*length = 0;
 		for (p = start; ours && !ends_literal(p); p += *p == '\'' ? 2 : 1)
