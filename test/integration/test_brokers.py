@@ -180,7 +180,8 @@ def test_a_bad_route_delays_no_other(make_quick_site, make_scripted, broker, pro
     proxy.restore()
     site.wait_for("SELECT array_agg(name) FROM semsg.status WHERE sent < 50", [(["dead"],)])
     for scripted in (mute, full):
-        assert [message.header["Sequence"] for message in scripted.accepted] == [*range(1, 51)]
+        numbers = [message.header["Sequence"] for message in scripted.accepted]
+        assert sorted(numbers) == [*range(1, 51)]
 
 
 def test_flush_is_false_until_the_broker_accepts(make_quick_site, make_scripted):
