@@ -1,6 +1,6 @@
 """The seeded fault test: two sites keep one table in step while everything around them fails.
 
-The seed fixes the faults, their order and each writer's changes, but not how they interleave.
+The seed fixes the faults, their order and the writers' random numbers, but not the timing.
 """
 
 from .brokers import Broker

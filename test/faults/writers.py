@@ -1,15 +1,19 @@
 """Sessions that keep changing overlapping files, whatever happens to their server."""
 
+import logging
 import random
 import time
-from concurrent.futures import ThreadPoolExecutor
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 
 from harness.site import Site
 
 from .ledger import ASSIGNMENTS
+
+# psycopg warns of each rollback that finds its server gone.
+logging.getLogger("psycopg").setLevel(logging.ERROR)
 
 WRITERS_PER_SITE = 2
 

@@ -9,7 +9,7 @@ from faults.rabbitmq import quorum_queues
 def test_tables_agree_after_faults(installation, ca, make_broker, request):
     brokers = [make_broker(wait=False), request.getfixturevalue("broker")]
     with Trial(installation, ca, brokers, quorum_queues(brokers)) as trial:
-        result = trial.run(seed=int(os.environ.get("SEMSG_SEED", 1)))
+        result = trial.run(seed=int(os.environ.get("SEMSG_SEED", 7)))
         assert result.violations == {}
         assert result.entries >= result.changes >= SHORT.changes
         check_that_the_checks_can_fail(trial)
