@@ -13,8 +13,7 @@ _HOME = "SEMSG_RABBITMQ_HOME"
 _FIXTURES = {"shared_broker", "make_broker"}
 
 
-# Early, so that the processes of other jobs inherit the variable.
-@pytest.hookimpl(tryfirst=True)
+# The processes of other jobs start later, and inherit the variable.
 def pytest_configure() -> None:
     if _HOME not in os.environ:
         try:
