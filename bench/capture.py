@@ -61,7 +61,7 @@ def single_row(lab: Lab) -> list[Measure]:
         output = lab.catalogue.run(
             "pgbench", "--no-vacuum", "--protocol=prepared", f"--time={duration}", "--file=-",
             database.name, stdin=PGBENCH_SCRIPT.format(rows=lab.rows))
-        return float(re.findall(r"tps = ([\d.]+)", output)[0])
+        return float(re.findall(r"tps = ([\d.]+)", output.stdout)[0])
 
     def rate(database: Site) -> float:
         database.execute(f"ALTER DATABASE {database.name} SET synchronous_commit = off")
