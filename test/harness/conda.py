@@ -1,4 +1,4 @@
-"""The versions of PostgreSQL and RabbitMQ that Debian lacks, which micromamba installs from conda-forge."""
+"""The PostgreSQL and RabbitMQ majors that Debian lacks, which micromamba gets from conda-forge."""
 
 import shutil
 from pathlib import Path
