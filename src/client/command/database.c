@@ -1,0 +1,97 @@
+/*
+ * database.c
+ *		Turns libpq's failures into errors.
+ */
+#include "client/command/database.h"
+
+#include "protocol/text.h"
+
+#define INSUFFICIENT_PRIVILEGE "42501"
+
+static void
+fail_with_first_line(SemsgError *error, const char *message)
+{
+	semsg_fail(error, "%.*s", (int) strcspn(message, "\n"), message);
+}
+
+PGresult *
+semsg_database_check(PGconn *connection, PGresult *result, SemsgError *error)
+{
+	if (PQresultStatus(result) != PGRES_FATAL_ERROR)
+		return result;
+
+	const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+	const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+	const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+
+	fail_with_first_line(error, message ? message : PQerrorMessage(connection));
+	if (!hint && state && strcmp(state, INSUFFICIENT_PRIVILEGE) == 0)
+		hint = "See semsg.grant_access(): status needs 'monitor', and compare 'admin'.";
+	if (hint)
+		semsg_hint(error, "%s", hint);
+	PQclear(result);
+	return NULL;
+}
+
+PGresult *
+semsg_database_query(PGconn *connection, const char *sql, int count, const char *const *values,
+					 SemsgError *error)
+{
+	return semsg_database_check(
+		connection, PQexecParams(connection, sql, count, NULL, values, NULL, NULL, 0), error);
+}
+
+bool
+semsg_database_run(PGconn *connection, const char *sql, SemsgError *error)
+{
+	PGresult *result = semsg_database_query(connection, sql, 0, NULL, error);
+	bool ok = result != NULL;
+
+	PQclear(result);
+	return ok;
+}
+
+static bool
+check_connection(PGconn *connection, SemsgError *error)
+{
+	if (PQstatus(connection) != CONNECTION_OK)
+	{
+		fail_with_first_line(error, PQerrorMessage(connection));
+		return false;
+	}
+
+	/* Such a database holds raw bytes, which it would refuse to pass as UTF-8. */
+	const char *encoding = PQparameterStatus(connection, "server_encoding");
+	bool is_raw = encoding && strcmp(encoding, "SQL_ASCII") == 0;
+
+	if (!semsg_database_run(
+			connection, is_raw ? "SET client_encoding = SQL_ASCII" : "SET client_encoding = UTF8",
+			error) ||
+		!semsg_database_run(connection, "SET search_path = pg_catalog, pg_temp", error))
+		return false;
+
+	PGresult *result = semsg_database_query(
+		connection, "SELECT FROM pg_extension WHERE extname = 'semsg'", 0, NULL, error);
+	bool ok = result && PQntuples(result) > 0;
+
+	if (result && !ok)
+	{
+		semsg_fail(error, "database \"%s\" does not have the extension semsg", PQdb(connection));
+		semsg_hint(error, "Choose another with --dbname.");
+	}
+	PQclear(result);
+	return ok;
+}
+
+PGconn *
+semsg_database_connect(const char *dbname, const char *timeout_s, SemsgError *error)
+{
+	const char *keywords[] = {"fallback_application_name", "connect_timeout", "dbname", NULL};
+	const char *values[] = {"semsg", timeout_s, dbname, NULL};
+	PGconn *connection = PQconnectdbParams(keywords, values, true);
+
+	if (check_connection(connection, error))
+		return connection;
+	PQfinish(connection);
+	return NULL;
+}

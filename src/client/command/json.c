@@ -1,0 +1,68 @@
+/*
+ * json.c
+ *		Writes entries as JSON lines.
+ */
+#include "client/command/json.h"
+
+#include "client/input/columns.h"
+#include "client/input/rows.h"
+#include "protocol/hex.h"
+#include "protocol/mode.h"
+
+bool
+semsg_json_set_text(json_t *object, const char *key, SemsgText text)
+{
+	char hex_key[64];
+
+	if (semsg_is_utf8(text))
+		return json_object_set_new(
+				   object, key, json_stringn(text.length > 0 ? text.data : "", text.length)) == 0;
+
+	char *hex = malloc(2 * text.length + 1);
+
+	if (!hex)
+		return false;
+	semsg_hex_encode(text, hex);
+	(void) snprintf(hex_key, sizeof(hex_key), "%s_hex", key);
+
+	bool ok = json_object_set_new(object, hex_key, json_stringn(hex, 2 * text.length)) == 0;
+
+	free(hex);
+	return ok;
+}
+
+static bool
+set_value(json_t *object, const SemsgFieldSpec *field, const SemsgValue *value)
+{
+	char mode[SEMSG_MODE_TEXT_SIZE];
+
+	if (value->type == SEMSG_NULL)
+		return true;
+	if (value->type == SEMSG_STRING)
+		return semsg_json_set_text(object, field->column, value->text);
+	if (field->kind != SEMSG_KIND_MODE)
+		return json_object_set_new(object, field->column, json_integer(value->number)) == 0;
+	semsg_mode_format((int32_t) value->number, (SemsgText){0}, mode);
+	return semsg_json_set_text(object, field->column, semsg_text(mode));
+}
+
+bool
+semsg_json_write_line(FILE *out, const json_t *object)
+{
+	return json_dumpf(object, out, JSON_COMPACT) == 0 && fputc('\n', out) != EOF;
+}
+
+bool
+semsg_json_write_row(FILE *out, const SemsgCommand *shape, const SemsgValue *values, json_t *more)
+{
+	json_t *object =
+		shape == &semsg_dump_shape ? json_object() : json_pack("{ss}", "command", shape->name);
+	bool ok = object != NULL;
+
+	for (int i = 0; ok && i < shape->field_count; i++)
+		ok = set_value(object, &shape->fields[i], &values[i]);
+	ok = ok && (!more || json_object_update(object, more) == 0) &&
+		 semsg_json_write_line(out, object);
+	json_decref(object);
+	return ok;
+}

@@ -1,0 +1,219 @@
+/*
+ * judge.c
+ *		The receiver's checks, in the order of docs/protocol.md.
+ */
+#include "client/command/judge.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "client/command/cli.h"
+#include "client/command/json.h"
+#include "client/common/fields.h"
+#include "protocol/pack.h"
+#include "protocol/wire.h"
+#include "security/verify.h"
+
+typedef struct Incoming
+{
+	SemsgJudge *judge;
+	SemsgText wire;
+	SemsgMessage message;
+	SemsgEnvelope envelope;
+	SemsgBuffer pack; /* empty unless the message is a notification */
+	SemsgTrusted *sender;
+} Incoming;
+
+static SemsgVerdict
+verify(Incoming *incoming, SemsgError *error)
+{
+	const SemsgEnvelope *envelope = &incoming->envelope;
+	const SemsgSigner *signer;
+	SemsgError chain_error;
+
+	if (!semsg_wire_decode(incoming->wire, &incoming->message, error) ||
+		!semsg_message_read_envelope(&incoming->message, &incoming->envelope, error) ||
+		(envelope->command_known &&
+		 !semsg_message_read_entries(&incoming->message, envelope, &incoming->pack, error)))
+		return SEMSG_MALFORMED;
+	if (envelope->command_known && !semsg_command_is_notification(envelope->command))
+		semsg_buffer_reset(&incoming->pack);
+
+	SemsgVerdict chain =
+		semsg_ca_store_verify(incoming->judge->store, envelope->certificate, &signer, &chain_error);
+
+	/* Even with a stale revocation list, so that a stranger cannot stall us with one. */
+	if (signer)
+	{
+		incoming->sender = semsg_trust_find(incoming->judge->trusted, signer, error);
+		if (!incoming->sender)
+			return SEMSG_UNTRUSTED;
+
+		SemsgVerdict signature = semsg_verify_signature(signer, &incoming->message, envelope,
+														incoming->sender->spec_signature, error);
+
+		if (signature != SEMSG_VERIFIED)
+			return signature;
+	}
+	if (chain != SEMSG_VERIFIED || !signer)
+	{
+		*error = chain_error;
+		return chain == SEMSG_VERIFIED ? SEMSG_LOCAL_FAULT : chain;
+	}
+	return semsg_trust_pin(incoming->sender, signer, envelope->stream.length > 0, error)
+			   ? SEMSG_VERIFIED
+			   : SEMSG_LOCAL_FAULT;
+}
+
+/* What each line says of its message.  NULL if memory ran out. */
+static json_t *
+describe(const Incoming *incoming, bool is_verified, const char *refusal)
+{
+	const SemsgEnvelope *envelope = &incoming->envelope;
+	json_t *about = json_object();
+	bool ok = is_verified
+				  ? semsg_json_set_text(about, "sender", semsg_text(incoming->sender->subject))
+				  : semsg_json_set_text(about, "claimed_sender", envelope->sender_dn);
+
+	if (ok && envelope->stream.length > 0)
+		ok = semsg_json_set_text(about, "stream", envelope->stream) &&
+			 json_object_set_new(about, "sequence", json_integer(envelope->sequence)) == 0 &&
+			 json_object_set_new(about, "created", json_integer(envelope->created)) == 0;
+	if (ok && refusal)
+		ok = semsg_json_set_text(about, "refused", semsg_text(refusal));
+	if (ok)
+		return about;
+	json_decref(about);
+	return NULL;
+}
+
+/* Without an entry, the letter holds the message's bytes. */
+static bool
+write_letter(const Incoming *incoming, const SemsgEntry *entry, bool is_verified,
+			 const char *refusal)
+{
+	FILE *file = incoming->judge->dead_letters;
+
+	if (!file)
+		return true;
+
+	json_t *about = describe(incoming, is_verified, refusal);
+	bool ok = about && (entry ? semsg_json_write_row(file, &semsg_commands[entry->command],
+													 entry->values, about)
+							  : semsg_json_set_text(about, "wire", incoming->wire) &&
+									semsg_json_write_line(file, about));
+
+	json_decref(about);
+	return ok;
+}
+
+static bool
+refuse_message(const Incoming *incoming, bool has_entries, const char *refusal)
+{
+	SemsgPackReader reader;
+	SemsgEntry entry;
+	bool ok = true;
+
+	semsg_say("refused a message: %s", refusal);
+	if (!has_entries || incoming->pack.length == 0)
+		return write_letter(incoming, NULL, false, refusal);
+	semsg_pack_open(&reader, semsg_buffer_text(&incoming->pack));
+	while (ok && semsg_pack_next(&reader, &entry))
+		ok = write_letter(incoming, &entry, false, refusal);
+	return ok;
+}
+
+static bool
+write_entries(const Incoming *incoming, FILE *lines)
+{
+	json_t *about = describe(incoming, true, NULL);
+	SemsgBuffer space = {0};
+	SemsgPackReader reader;
+	SemsgEntry entry;
+	SemsgError error;
+	bool ok = about != NULL;
+
+	semsg_pack_open(&reader, semsg_buffer_text(&incoming->pack));
+	while (ok && semsg_pack_next(&reader, &entry))
+	{
+		/* One that writes nothing, like a Chown without names, has no ACL to check. */
+		if (semsg_trust_allows(incoming->sender, &entry, &error) &&
+			(semsg_entry_writes(&entry) == 0 || semsg_entry_prepare(&entry, &space, &error)))
+			ok = semsg_json_write_row(lines, &semsg_commands[entry.command], entry.values, about);
+		else
+		{
+			semsg_say("refused the entry for \"%s\": %s", SEMSG_EXCERPT(semsg_entry_file(&entry)),
+					  error.message);
+			ok = !error.out_of_memory && write_letter(incoming, &entry, true, error.message);
+		}
+	}
+	semsg_buffer_free(&space);
+	json_decref(about);
+	return ok;
+}
+
+static bool
+accept_verified(Incoming *incoming, FILE *lines, SemsgError *error)
+{
+	const SemsgEnvelope *envelope = &incoming->envelope;
+	const SemsgSettings *settings = incoming->judge->settings;
+	struct timespec now;
+	bool is_new = true;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	if (envelope->stream.length > 0 &&
+		!semsg_trust_note_message(incoming->sender, envelope->stream, envelope->sequence, &is_new,
+								  error))
+		return false;
+	semsg_remark(settings, SEMSG_MESSAGES, "message %" PRId64 " from %s %s", envelope->sequence,
+				 incoming->sender->subject, is_new ? "is verified" : "is a duplicate");
+	if (!is_new)
+		return true;
+	if (incoming->pack.length == 0)
+	{
+		semsg_say("skipped a message with the command \"%s\"",
+				  SEMSG_EXCERPT(envelope->command_name));
+		return true;
+	}
+	if (envelope->expires != 0 && envelope->expires < now.tv_sec * 1000LL + now.tv_nsec / 1000000)
+		return refuse_message(incoming, true, "the message outlived its sender's time to live");
+	return write_entries(incoming, lines);
+}
+
+/* The letters must be safe before their message is acknowledged.  A pipe cannot be synced. */
+static bool
+sync_letters(FILE *file, long length_before)
+{
+	return !file || (fflush(file) == 0 &&
+					 (ftell(file) == length_before || fsync(fileno(file)) == 0 || errno == EINVAL));
+}
+
+SemsgJudgement
+semsg_judge(SemsgJudge *judge, SemsgText wire, bool oversized, FILE *lines, SemsgError *error)
+{
+	Incoming incoming = {.judge = judge, .wire = wire};
+	long length_before = judge->dead_letters ? ftell(judge->dead_letters) : 0;
+	SemsgVerdict verdict = SEMSG_MALFORMED;
+	SemsgJudgement judgement = SEMSG_JUDGED;
+
+	if (oversized)
+		semsg_fail(error, "the message is larger than %d bytes", SEMSG_MAX_RECEIVED);
+	else
+		verdict = verify(&incoming, error);
+
+	if (verdict == SEMSG_LOCAL_FAULT || (verdict != SEMSG_VERIFIED && error->out_of_memory))
+		judgement = SEMSG_STALLED;
+	else if (!(verdict == SEMSG_VERIFIED
+				   ? accept_verified(&incoming, lines, error)
+				   : refuse_message(&incoming, verdict != SEMSG_MALFORMED, error->message)) ||
+			 fflush(lines) != 0 || !sync_letters(judge->dead_letters, length_before))
+	{
+		semsg_fail(error, "could not write a message's entries or dead letters: %m");
+		judgement = SEMSG_BROKEN;
+	}
+	semsg_message_free(&incoming.message);
+	semsg_buffer_free(&incoming.pack);
+	return judgement;
+}

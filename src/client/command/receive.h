@@ -1,0 +1,23 @@
+/*
+ * receive.h
+ *		The loop of "semsg listen".
+ */
+#ifndef SEMSG_CLIENT_RECEIVE_H
+#define SEMSG_CLIENT_RECEIVE_H
+
+#include "client/command/judge.h"
+#include "client/common/brokers.h"
+
+typedef struct SemsgListening
+{
+	SemsgJudge judge;
+	SemsgBrokers brokers;
+	char **program; /* with its arguments, or NULL to print */
+	int64_t count;  /* stop after so many messages with entries to act on, or 0 */
+	int64_t idle_s; /* stop after so long without a message, or 0 */
+} SemsgListening;
+
+/* Returns at SIGINT or SIGTERM, once a running program has ended. */
+extern bool semsg_listen(SemsgListening *listening, SemsgError *error);
+
+#endif

@@ -1,0 +1,301 @@
+/*
+ * send.c
+ *		"semsg send", and the SEMsg_Send* commands of the specification.
+ *
+ * All entries are read and checked before the first is sent, so that a bad list can be mended and
+ * sent again as a whole.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "client/command/cli.h"
+#include "client/command/json.h"
+#include "client/common/fields.h"
+#include "client/common/sender.h"
+#include "client/input/columns.h"
+#include "security/openssl_error.h"
+#include "transport/clock.h"
+
+#define EXIT_NOT_ACCEPTED 1
+#define PROGRESS_MS 100
+
+typedef struct Send
+{
+	SemsgCommandId command;
+	SemsgSettings settings;
+	SemsgRows rows;
+	int64_t repeat;
+	bool dry_run;
+	bool wants_help;
+
+	SemsgBuffer pack;
+	SemsgBuffer space;
+	uint64_t count;
+} Send;
+
+static const struct option options[] = {SEMSG_BROKER_OPTIONS, SEMSG_INPUT_OPTIONS,
+										SEMSG_VALUE_OPTION("file", 'f'),
+										SEMSG_VALUE_OPTION("repeat", 'n'), SEMSG_LAST_OPTIONS};
+
+static void
+print_fields(const SemsgCommand *command)
+{
+	for (int i = 0; i < command->field_count; i++)
+		(void) printf(" %s", command->fields[i].column);
+	(void) putchar('\n');
+}
+
+static int
+print_help(const Send *send, bool is_original)
+{
+	if (is_original)
+	{
+		(void) printf("Usage: %s URL [OPTION]... ENTRY...\n\nAn entry is:",
+					  program_invocation_short_name);
+		print_fields(&semsg_commands[send->command]);
+	}
+	else
+	{
+		(void) puts("Usage: semsg send COMMAND [OPTION]... ENTRY...\n"
+					"       semsg send COMMAND [OPTION]... [-f LIST]\n\n"
+					"The commands, and the values of each one's entry:");
+		for (int i = 0; i < SEMSG_COMMAND_COUNT; i++)
+			if (semsg_command_is_notification(i))
+			{
+				(void) printf("  %-17s", semsg_commands[i].name);
+				print_fields(&semsg_commands[i]);
+			}
+	}
+	(void) printf(
+		"\nWrite - for an empty value, and a mode as 644 or rw-r--r--.\n"
+		"The exit status is 0 once a broker has accepted everything, 1 if none has in\n"
+		"time, and 2 for bad input, in which case nothing is sent.\n\n"
+		"  -f, --file LIST         read the entries from a file, or - for standard input\n"
+		"  -n, --repeat TIMES      send them so many times, for testing\n%s%s",
+		semsg_input_help, semsg_broker_help);
+	return semsg_finish_output(0, 1);
+}
+
+static bool
+take_option(Send *send, int option, SemsgError *error)
+{
+	if (option == 'f' && send->rows.name)
+		return semsg_fail(error, "only one list may be given");
+	if (option == 'f')
+		send->rows.name = optarg;
+	else if (option == SEMSG_OPTION_DRY_RUN)
+		send->dry_run = true;
+	else if (option == SEMSG_OPTION_HELP)
+		send->wants_help = true;
+	else if (option == 'n')
+		return semsg_number_option("-n", 1, INT32_MAX, &send->repeat, error);
+	else
+		return semsg_broker_option(option, &send->settings, &send->rows, error);
+	return true;
+}
+
+static bool
+take_entry(SemsgRows *rows, SemsgValue *values, SemsgError *error)
+{
+	Send *send = rows->context;
+	SemsgEntry entry = {.command = send->command};
+
+	memcpy(entry.values, values, sizeof(entry.values));
+	if (!semsg_entry_prepare(&entry, &send->space, error))
+		return false;
+	semsg_pack_append(&send->pack, &entry);
+	send->count++;
+	return !send->pack.failed || semsg_fail_out_of_memory(error);
+}
+
+static bool
+read_arguments(Send *send, int count, char **arguments, SemsgError *error)
+{
+	const SemsgCommand *command = &semsg_commands[send->command];
+
+	if (count % command->field_count != 0)
+	{
+		semsg_fail(error, "each %s entry takes %d values, but %d are given", command->name,
+				   command->field_count, count);
+		return semsg_hint(error, "Write - for an empty value. --help lists the values.");
+	}
+	for (int first = 0; first < count; first += command->field_count)
+	{
+		SemsgValue values[SEMSG_MAX_FIELDS] = {0};
+		bool ok = true;
+
+		for (int i = 0; ok && i < command->field_count; i++)
+			ok = semsg_column_parse(&command->fields[i], semsg_text(arguments[first + i]),
+									&values[i], error);
+		if (!ok || !take_entry(&send->rows, values, error))
+			return semsg_fail_within(error, "entry %d", first / command->field_count + 1);
+	}
+	return true;
+}
+
+static bool
+read_entries(Send *send, bool is_original, int count, char **arguments, SemsgError *error)
+{
+	SemsgRows *rows = &send->rows;
+
+	rows->shape = &semsg_commands[send->command];
+	rows->take = take_entry;
+	rows->context = send;
+	semsg_pack_start(&send->pack);
+
+	if (count == 1 && !rows->name && strcmp(arguments[0], "-") == 0)
+		rows->name = arguments[--count];
+	if (count > 0 && rows->name)
+		return semsg_fail(error, "entries are given both as arguments and in a list");
+	if (count > 0)
+		return read_arguments(send, count, arguments, error);
+	if (!rows->name && (is_original || isatty(STDIN_FILENO)))
+	{
+		semsg_fail(error, "no entries are given");
+		return semsg_hint(error, "Give them as arguments, or in a list with -f. Try --help.");
+	}
+	if (!rows->name)
+		rows->name = "-";
+
+	FILE *file = semsg_open_input(rows, error);
+
+	return file && semsg_read_input(rows, file, error);
+}
+
+static int
+print_entries(const Send *send)
+{
+	SemsgPackReader reader;
+	SemsgEntry entry;
+	bool ok = true;
+
+	semsg_pack_open(&reader, semsg_buffer_text(&send->pack));
+	while (ok && semsg_pack_next(&reader, &entry))
+		ok = semsg_json_write_row(stdout, &semsg_commands[entry.command], entry.values, NULL);
+	return semsg_finish_output(!ok, 1);
+}
+
+static void
+show_progress(uint64_t accepted, uint64_t total, int64_t *next_at)
+{
+	int64_t now = semsg_clock_ms();
+
+	if (*next_at == SEMSG_NEVER || (now < *next_at && accepted < total))
+		return;
+	(void) fprintf(stderr, "\r\033[K%" PRIu64 " of %" PRIu64 " entries accepted (%d%%)%s", accepted,
+				   total, (int) (100.0 * (double) accepted / (double) total),
+				   accepted == total ? "\n" : "");
+	*next_at = now + PROGRESS_MS;
+}
+
+static bool
+transmit(const Send *send, SemsgSender *sender, SemsgError *error)
+{
+	uint64_t total = send->count * (uint64_t) send->repeat;
+	int64_t patience = send->settings.timeout_s * INT64_C(1000);
+	int64_t give_up_at = semsg_clock_ms() + patience;
+	int64_t progress_at = isatty(STDERR_FILENO) ? 0 : SEMSG_NEVER;
+	SemsgPackReader unsealed = {0};
+	uint64_t accepted = 0;
+
+	while (accepted < total)
+	{
+		semsg_sender_work(sender);
+
+		SemsgSenderProgress progress = semsg_sender_progress(sender);
+
+		if (progress.accepted > accepted)
+			give_up_at = semsg_clock_ms() + patience;
+		accepted = progress.accepted;
+		show_progress(accepted, total, &progress_at);
+
+		if (progress.sealed < total && semsg_sender_has_room(sender))
+		{
+			if (unsealed.rest.length == 0)
+				semsg_pack_open(&unsealed, semsg_buffer_text(&send->pack));
+			if (!semsg_sender_seal(sender, &unsealed, error))
+				return false;
+		}
+		else if (semsg_clock_ms() >= give_up_at)
+			return semsg_fail(error, "only %" PRIu64 " of %" PRIu64 " entries were accepted: %s",
+							  accepted, total, semsg_sender_trouble(sender));
+		else if (accepted < total)
+			semsg_sender_wait(sender, -1, give_up_at);
+	}
+	return true;
+}
+
+static int
+send_entries(const Send *send)
+{
+	SemsgError error;
+	SemsgSender *sender = semsg_sender_create(&send->settings, &error);
+
+	if (!sender)
+		return semsg_report(&error, SEMSG_EXIT_USAGE);
+	if (send->count == 0)
+		semsg_show_remark(SEMSG_WARNING, "the list is empty");
+
+	bool ok = transmit(send, sender, &error);
+
+	semsg_sender_destroy(sender);
+	return ok ? 0 : semsg_report(&error, EXIT_NOT_ACCEPTED);
+}
+
+/* The command comes first, or else the URL. */
+static bool
+take_first_argument(Send *send, bool is_original, int argc, char **argv, SemsgError *error)
+{
+	if (optind == argc)
+	{
+		semsg_fail(error, "no %s is given", is_original ? "broker URL" : "command");
+		return semsg_hint(error, "Try --help.");
+	}
+	if (is_original)
+		return semsg_settings_add_urls(&send->settings, argv[optind++], error);
+	return semsg_parse_notification(semsg_text(argv[optind++]), &send->command, error) &&
+		   semsg_take_urls(argc, argv, &send->settings, error);
+}
+
+static int
+run(Send *send, bool is_original, int argc, char **argv)
+{
+	SemsgError error;
+	int option;
+
+	while ((option = getopt_long(argc, argv, SEMSG_BROKER_LETTERS "f:n:", options, NULL)) != -1)
+		if (!take_option(send, option, &error))
+			return semsg_report(&error, SEMSG_EXIT_USAGE);
+	if (send->wants_help)
+		return print_help(send, is_original);
+	if (!take_first_argument(send, is_original, argc, argv, &error) ||
+		(!send->dry_run && !semsg_settings_complete(&send->settings, &error)) ||
+		!read_entries(send, is_original, argc - optind, argv + optind, &error))
+		return semsg_report(&error, SEMSG_EXIT_USAGE);
+	return send->dry_run ? print_entries(send) : send_entries(send);
+}
+
+static int
+send_main(SemsgCommandId command, bool is_original, int argc, char **argv)
+{
+	Send send = {.command = command, .settings = {.show = semsg_show_remark}, .repeat = 1};
+	int status = run(&send, is_original, argc, argv);
+
+	semsg_buffer_free(&send.pack);
+	semsg_buffer_free(&send.space);
+	semsg_settings_free(&send.settings);
+	return status;
+}
+
+int
+semsg_send_main(int argc, char **argv)
+{
+	return send_main(0, false, argc, argv);
+}
+
+int
+semsg_original_send_main(SemsgCommandId command, int argc, char **argv)
+{
+	return send_main(command, true, argc, argv);
+}

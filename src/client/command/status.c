@@ -1,0 +1,372 @@
+/*
+ * status.c
+ *		"semsg status": semsg.status as a table, under a verdict in the manner of a Nagios plugin.
+ */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "client/command/cli.h"
+#include "client/command/database.h"
+
+#define CONNECT_TIMEOUT_S "10"
+#define DEFAULT_WATCH_S 2
+#define SECONDS_PER_DAY 86400
+
+/* These are the exit statuses too. */
+typedef enum Level
+{
+	OK,
+	WARNING,
+	CRITICAL,
+	UNKNOWN
+} Level;
+
+static const char *const level_names[] = {"OK", "WARNING", "CRITICAL", "UNKNOWN"};
+
+typedef struct Threshold
+{
+	int64_t warning;
+	int64_t critical;
+} Threshold;
+
+typedef struct Status
+{
+	const char *dbname;
+	int64_t watch_s;
+	bool nagios;
+	Threshold lag;
+	Threshold dead_letters;
+	Threshold expiry;
+	PGconn *connection;
+} Status;
+
+typedef struct Verdict
+{
+	Level level;
+	char problems[2048];
+	int64_t lag_s;
+	int64_t backlog;
+	int64_t dead_letters;
+} Verdict;
+
+/* The table shows those before COLUMN_LAG_S.  The last of them is not padded. */
+enum
+{
+	COLUMN_KIND,
+	COLUMN_NAME,
+	COLUMN_STATE,
+	COLUMN_BACKLOG,
+	COLUMN_LAG,
+	COLUMN_SENT,
+	COLUMN_APPLIED,
+	COLUMN_DEAD_LETTERS,
+	COLUMN_LAST_ERROR,
+	COLUMN_LAG_S
+};
+
+static const char status_query[] =
+	"SELECT kind AS \"KIND\", name AS \"NAME\", state AS \"STATE\", backlog AS \"BACKLOG\","
+	"       date_trunc('second', oldest_age) AS \"LAG\","
+	"       CASE kind WHEN 'route' THEN sent END AS \"SENT\","
+	"       CASE WHEN kind <> 'route' THEN applied END AS \"APPLIED\", dead_letters AS \"DEAD\","
+	"       last_error AS \"LAST ERROR\", floor(extract(epoch FROM oldest_age))::bigint "
+	"FROM semsg.status ORDER BY kind, name";
+
+static const char identity_query[] =
+	"SELECT floor(extract(epoch FROM expires - now()))::bigint FROM semsg.identity "
+	"WHERE cert IS NOT NULL";
+
+enum
+{
+	OPTION_NAGIOS = SEMSG_OPTION_OWN,
+	OPTION_WARN_LAG,
+	OPTION_CRIT_LAG,
+	OPTION_WARN_DEAD_LETTERS,
+	OPTION_CRIT_DEAD_LETTERS,
+	OPTION_WARN_EXPIRY,
+	OPTION_CRIT_EXPIRY
+};
+
+static const struct option options[] = {
+	SEMSG_VALUE_OPTION("dbname", 'd'),
+	{"watch", optional_argument, NULL, 'w'},
+	SEMSG_FLAG_OPTION("nagios", OPTION_NAGIOS),
+	SEMSG_VALUE_OPTION("warn-lag", OPTION_WARN_LAG),
+	SEMSG_VALUE_OPTION("crit-lag", OPTION_CRIT_LAG),
+	SEMSG_VALUE_OPTION("warn-dead-letters", OPTION_WARN_DEAD_LETTERS),
+	SEMSG_VALUE_OPTION("crit-dead-letters", OPTION_CRIT_DEAD_LETTERS),
+	SEMSG_VALUE_OPTION("warn-expiry", OPTION_WARN_EXPIRY),
+	SEMSG_VALUE_OPTION("crit-expiry", OPTION_CRIT_EXPIRY),
+	SEMSG_LAST_OPTIONS};
+
+static const char help[] =
+	"Usage: semsg status [OPTION]...\n\n"
+	"Shows each route and subscription. The exit status is 0 for OK, 1 for WARNING,\n"
+	"2 for CRITICAL and 3 for UNKNOWN.\n\n" SEMSG_DATABASE_HELP
+	"  -w, --watch [SECONDS]   show it again and again (every 2 seconds)\n"
+	"      --nagios            print only the verdict, with performance data\n"
+	"      --warn-lag SECONDS, --crit-lag SECONDS\n"
+	"                          the age of the oldest waiting entry (300, 1800)\n"
+	"      --warn-dead-letters COUNT, --crit-dead-letters COUNT\n"
+	"                          dead letters in all (1, 100)\n"
+	"      --warn-expiry DAYS, --crit-expiry DAYS\n"
+	"                          the time left to the certificate (14, 3)\n\n"
+	"A threshold of 0 is off.\n";
+
+static void __attribute__((format(printf, 3, 4)))
+complain(Verdict *verdict, Level level, const char *format, ...)
+{
+	size_t length = strlen(verdict->problems);
+	char problem[512];
+	va_list arguments;
+
+	if (level == OK)
+		return;
+	if (level > verdict->level)
+		verdict->level = level;
+	va_start(arguments, format);
+	(void) vsnprintf(problem, sizeof(problem), format, arguments);
+	va_end(arguments);
+	(void) snprintf(verdict->problems + length, sizeof(verdict->problems) - length, "%s%s",
+					length > 0 ? "; " : "", problem);
+}
+
+static Level
+level_for(int64_t value, Threshold threshold)
+{
+	if (threshold.critical > 0 && value >= threshold.critical)
+		return CRITICAL;
+	return threshold.warning > 0 && value >= threshold.warning ? WARNING : OK;
+}
+
+static Level
+level_of_state(const char *state)
+{
+	if (strcmp(state, "up") == 0)
+		return OK;
+	if (strcmp(state, "degraded") == 0 || strcmp(state, "connecting") == 0 ||
+		strcmp(state, "paused") == 0)
+		return WARNING;
+	return CRITICAL;
+}
+
+static int64_t
+number_at(const PGresult *result, int row, int column)
+{
+	return strtoll(PQgetvalue(result, row, column), NULL, 10);
+}
+
+static void
+judge_endpoints(const Status *status, const PGresult *result, Verdict *verdict)
+{
+	if (PQntuples(result) == 0)
+		complain(verdict, WARNING, "there are no routes or subscriptions");
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		const char *kind = PQgetvalue(result, row, COLUMN_KIND);
+		const char *name = SEMSG_EXCERPT(semsg_text(PQgetvalue(result, row, COLUMN_NAME)));
+		const char *state = PQgetvalue(result, row, COLUMN_STATE);
+		int64_t lag_s = number_at(result, row, COLUMN_LAG_S);
+
+		complain(verdict, level_of_state(state), "%s %s is %s", kind, name, state);
+		complain(verdict, level_for(lag_s, status->lag), "%s %s lags by %" PRId64 " s", kind, name,
+				 lag_s);
+		if (lag_s > verdict->lag_s)
+			verdict->lag_s = lag_s;
+		verdict->backlog += number_at(result, row, COLUMN_BACKLOG);
+		verdict->dead_letters += number_at(result, row, COLUMN_DEAD_LETTERS);
+	}
+	complain(verdict, level_for(verdict->dead_letters, status->dead_letters),
+			 "%" PRId64 " dead letter%s", verdict->dead_letters,
+			 verdict->dead_letters == 1 ? "" : "s");
+}
+
+static void
+judge_certificate(const Status *status, const PGresult *result, Verdict *verdict)
+{
+	if (PQntuples(result) == 0)
+		return;
+
+	int64_t days = number_at(result, 0, 0) / SECONDS_PER_DAY;
+
+	if (PQgetisnull(result, 0, 0))
+		complain(verdict, CRITICAL,
+				 "the certificate has expired or is unusable: see semsg.diagnose()");
+	else if (days < status->expiry.critical || days < status->expiry.warning)
+		complain(verdict, days < status->expiry.critical ? CRITICAL : WARNING,
+				 "the certificate expires in less than %" PRId64 " day%s", days + 1,
+				 days ? "s" : "");
+}
+
+static void
+print_threshold(const char *label, int64_t value, const char *unit, Threshold threshold)
+{
+	(void) printf(" %s=%" PRId64 "%s;", label, value, unit);
+
+	/* With a precision of 0, a threshold that is off prints as nothing. */
+	(void) printf("%.0" PRId64 ";%.0" PRId64 ";0", threshold.warning, threshold.critical);
+}
+
+static void
+print_verdict(const Status *status, Verdict *verdict)
+{
+	/* Nagios takes what follows a bar for performance data. */
+	for (char *bar = verdict->problems; (bar = strchr(bar, '|')) != NULL;)
+		*bar = '/';
+	(void) printf("SEMSG %s: %s", level_names[verdict->level],
+				  verdict->level == OK ? "all routes and subscriptions are up" : verdict->problems);
+	if (status->nagios && verdict->level != UNKNOWN)
+	{
+		(void) printf(" | backlog=%" PRId64 ";;;0", verdict->backlog);
+		print_threshold("lag", verdict->lag_s, "s", status->lag);
+		print_threshold("dead_letters", verdict->dead_letters, "", status->dead_letters);
+	}
+	(void) putchar('\n');
+}
+
+/* Row -1 is the header.  Returns the cell's width on a terminal. */
+static int
+format_cell(const PGresult *result, int row, int column, char *out, size_t size)
+{
+	int utf8 = pg_char_to_encoding("UTF8");
+	int width = 0;
+
+	semsg_text_printable(
+		semsg_text(row < 0 ? PQfname(result, column) : PQgetvalue(result, row, column)), out, size);
+	for (; *out; out += PQmblen(out, utf8))
+		width += PQdsplen(out, utf8);
+	return width;
+}
+
+/* libpq's PQprint would pass control characters on, and cannot leave a column out. */
+static void
+print_table(const PGresult *result)
+{
+	int widths[COLUMN_LAG_S] = {0};
+	char cell[1024];
+
+	for (int row = -1; row < PQntuples(result); row++)
+		for (int column = 0; column < COLUMN_LAST_ERROR; column++)
+		{
+			int width = format_cell(result, row, column, cell, sizeof(cell));
+
+			if (width > widths[column])
+				widths[column] = width;
+		}
+	(void) putchar('\n');
+	for (int row = -1; row < PQntuples(result); row++)
+	{
+		for (int column = 0; column < COLUMN_LAST_ERROR; column++)
+		{
+			int padding = widths[column] - format_cell(result, row, column, cell, sizeof(cell));
+			bool is_number = column >= COLUMN_BACKLOG;
+
+			(void) printf("%s%*s%s%*s", column > 0 ? "  " : "", is_number ? padding : 0, "", cell,
+						  is_number ? 0 : padding, "");
+		}
+		format_cell(result, row, COLUMN_LAST_ERROR, cell, sizeof(cell));
+		(void) printf("%s%s\n", cell[0] ? "  " : "", cell);
+	}
+}
+
+static Level
+show_once(Status *status, bool clears_screen)
+{
+	Verdict verdict = {0};
+	PGresult *endpoints = NULL;
+	PGresult *identity = NULL;
+	SemsgError error;
+
+	if (!status->connection)
+		status->connection = semsg_database_connect(status->dbname, CONNECT_TIMEOUT_S, &error);
+	if (status->connection)
+		endpoints = semsg_database_query(status->connection, status_query, 0, NULL, &error);
+	if (endpoints)
+		identity = semsg_database_query(status->connection, identity_query, 0, NULL, &error);
+	if (identity)
+	{
+		judge_endpoints(status, endpoints, &verdict);
+		judge_certificate(status, identity, &verdict);
+	}
+	else
+	{
+		complain(&verdict, UNKNOWN, "%s%s%s", error.message, error.hint[0] ? ". " : "", error.hint);
+		PQfinish(status->connection);
+		status->connection = NULL;
+	}
+
+	if (clears_screen)
+		(void) fputs("\033[H\033[2J", stdout);
+	print_verdict(status, &verdict);
+	if (identity && !status->nagios && PQntuples(endpoints) > 0)
+		print_table(endpoints);
+	PQclear(endpoints);
+	PQclear(identity);
+	return verdict.level;
+}
+
+static bool
+take_option(Status *status, int option, int argc, char **argv, SemsgError *error)
+{
+	int64_t *thresholds[] = {&status->lag.warning,          &status->lag.critical,
+							 &status->dead_letters.warning, &status->dead_letters.critical,
+							 &status->expiry.warning,       &status->expiry.critical};
+
+	if (option >= OPTION_WARN_LAG)
+		return semsg_number_option("a threshold", 0, INT32_MAX,
+								   thresholds[option - OPTION_WARN_LAG], error);
+	if (option == 'd')
+		status->dbname = optarg;
+	else if (option == OPTION_NAGIOS)
+		status->nagios = true;
+	else if (option == 'w')
+	{
+		/* getopt finds an optional value only after "=". */
+		if (!optarg && optind < argc && semsg_is_digit(argv[optind][0]))
+			optarg = argv[optind++];
+		status->watch_s = DEFAULT_WATCH_S;
+		return !optarg ||
+			   semsg_number_option("--watch", 1, SECONDS_PER_DAY, &status->watch_s, error);
+	}
+	else
+		return semsg_unknown_option(error);
+	return true;
+}
+
+int
+semsg_status_main(int argc, char **argv)
+{
+	Status status = {.lag = {300, 1800}, .dead_letters = {1, 100}, .expiry = {14, 3}};
+	SemsgError error;
+	int option;
+
+	while ((option = getopt_long(argc, argv, "+d:w::", options, NULL)) != -1)
+	{
+		if (option == SEMSG_OPTION_HELP)
+			return semsg_finish_output(fputs(help, stdout) < 0, UNKNOWN);
+		if (!take_option(&status, option, argc, argv, &error))
+			return semsg_report(&error, UNKNOWN);
+	}
+	if (optind < argc)
+	{
+		semsg_fail(&error, "argument \"%s\" is not expected", argv[optind]);
+		semsg_hint(&error, "Name a database with --dbname.");
+		return semsg_report(&error, UNKNOWN);
+	}
+
+	bool clears_screen = status.watch_s > 0 && isatty(STDOUT_FILENO);
+	Level level = show_once(&status, clears_screen);
+
+	while (status.watch_s > 0 && fflush(stdout) == 0)
+	{
+		sleep((unsigned) status.watch_s);
+		if (!clears_screen && !status.nagios)
+			(void) putchar('\n');
+		level = show_once(&status, clears_screen);
+	}
+	PQfinish(status.connection);
+	return semsg_finish_output((int) level, UNKNOWN);
+}

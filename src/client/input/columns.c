@@ -1,0 +1,230 @@
+/*
+ * columns.c
+ *		Matches headings with fields, and reads values by their field's kind.
+ */
+#include "client/input/columns.h"
+
+#include "client/input/rows.h"
+#include "protocol/mode.h"
+
+#define MAX_HEADING 32
+#define GROUP_DIGITS 3
+
+/* Each column's headings, best first, in the form that squeeze() makes. */
+static const struct
+{
+	const char *column;
+	const char *headings;
+} aliases[] = {
+	{"filename", "filename sfn path filepath fullpath pathname pfn surl url file lfn name "
+				 "filenames paths files"},
+	{"sfn", "sfn pfn surl"},
+	{"unixperm", "unixperm mode filemode perm perms permission permissions"},
+	{"mode", "mode filemode unixperm perm perms permission permissions"},
+	{"username", "username owner user"},
+	{"groupname", "groupname group grp"},
+	{"aclentries", "aclentries acl"},
+	{"size", "size filesize bytes sizebytes fsize isize length"},
+	{"checksum", "checksum csumvalue csum cksum adler32 md5 md5sum"},
+	{"csumvalue", "csumvalue checksum checksumvalue"},
+	{"csumtype", "csumtype checksumtype"},
+	{"poolname", "poolname pool"},
+};
+
+/* How databases and scripts write a missing value. */
+static const char null_words[] = "\\N NULL null None NaN nan N/A n/a NA #N/A -";
+
+/* "File name" becomes "filename", and "Size (bytes)" "size".  Other headings become empty. */
+static SemsgText
+squeeze(SemsgText heading, char space[MAX_HEADING])
+{
+	SemsgText squeezed = {space, 0};
+
+	for (size_t i = 0; i < heading.length; i++)
+	{
+		char c = heading.data[i];
+		bool is_kept = semsg_is_letter(c) || semsg_is_digit(c);
+
+		if (c == '(' || c == '[')
+			break;
+		if (is_kept && squeezed.length < MAX_HEADING)
+			space[squeezed.length++] = semsg_to_lower(c);
+		else if (is_kept || c == '\0' || !strchr(" _-#*:\xC2\xA0", c))
+			return (SemsgText){space, 0};
+	}
+	return squeezed;
+}
+
+/* The place of a word among words with spaces between them, or -1. */
+static int
+place_among(SemsgText word, const char *words)
+{
+	for (int place = 0; *words; place++)
+	{
+		size_t length = strcspn(words, " ");
+
+		if (semsg_text_equal(word, (SemsgText){words, length}))
+			return place;
+		words += length + (words[length] == ' ');
+	}
+	return -1;
+}
+
+static int
+rank_for(const char *column, SemsgText squeezed)
+{
+	char space[MAX_HEADING];
+
+	for (size_t i = 0; i < sizeof(aliases) / sizeof(aliases[0]); i++)
+		if (strcmp(aliases[i].column, column) == 0)
+			return place_among(squeezed, aliases[i].headings);
+	return semsg_text_equal(squeezed, squeeze(semsg_text(column), space)) ? 0 : -1;
+}
+
+int
+semsg_column_find(const SemsgCommand *shape, SemsgText heading, int *rank)
+{
+	char space[MAX_HEADING];
+	SemsgText squeezed = squeeze(heading, space);
+
+	for (int i = 0; i < shape->field_count; i++)
+	{
+		*rank = rank_for(shape->fields[i].column, squeezed);
+		if (*rank >= 0)
+			return i;
+	}
+	return shape != &semsg_dump_shape && semsg_text_equal(squeezed, SEMSG_LITERAL("command"))
+			   ? SEMSG_COLUMN_COMMAND
+			   : SEMSG_COLUMN_IGNORED;
+}
+
+bool
+semsg_column_check_command(const SemsgCommand *shape, SemsgText name, SemsgError *error)
+{
+	SemsgCommandId command;
+
+	return name.length == 0 ||
+		   (semsg_command_parse(name, &command) && &semsg_commands[command] == shape) ||
+		   semsg_fail(error, "the line is for the command \"%s\", not for %s", SEMSG_EXCERPT(name),
+					  shape->name);
+}
+
+bool
+semsg_is_utf8(SemsgText text)
+{
+	uint32_t code_point;
+
+	for (size_t i = 0, length; i < text.length; i += length)
+	{
+		length = (unsigned char) text.data[i] < 0x80
+					 ? 1
+					 : semsg_text_character(semsg_text_from(text, i), &code_point);
+		if (length == 0)
+			return false;
+	}
+	return true;
+}
+
+static size_t
+count_digits(SemsgText text)
+{
+	size_t count = 0;
+
+	while (count < text.length && semsg_is_digit(text.data[count]))
+		count++;
+	return count;
+}
+
+bool
+semsg_is_digits(SemsgText text)
+{
+	return text.length > 0 && count_digits(text) == text.length;
+}
+
+/* Spreadsheets and data frames write 12 as 12.0 or 12,00.  Three zeroes would be a group. */
+static SemsgText
+without_zero_fraction(SemsgText text)
+{
+	size_t zeroes = 0;
+
+	while (zeroes < text.length && text.data[text.length - 1 - zeroes] == '0')
+		zeroes++;
+	if (zeroes > 0 && zeroes < GROUP_DIGITS && zeroes + 1 < text.length &&
+		(text.data[text.length - 1 - zeroes] == '.' || text.data[text.length - 1 - zeroes] == ','))
+		text.length -= zeroes + 1;
+	return text;
+}
+
+/* Bytes come whole, so the marks in 1,234,567 and 1.234 can only group digits. */
+static bool
+parse_grouped(SemsgText text, int64_t *number)
+{
+	static const char marks[] = ", . ' _ \xC2\xA0 \xE2\x80\xAF \xE2\x80\x99";
+	size_t first = count_digits(text);
+	SemsgText rest = semsg_text_from(text, first);
+	SemsgText mark = {rest.data, 0};
+
+	while (mark.length < rest.length && !semsg_is_digit(rest.data[mark.length]))
+		mark.length++;
+	if (first == 0 || first > GROUP_DIGITS || text.data[0] == '0' ||
+		(place_among(mark, marks) < 0 && !semsg_text_equal(mark, SEMSG_LITERAL(" "))) ||
+		!semsg_text_to_integer((SemsgText){text.data, first}, number))
+		return false;
+	while (semsg_text_starts_with(rest, mark))
+	{
+		int64_t group;
+
+		rest = semsg_text_from(rest, mark.length);
+		if (count_digits(rest) != GROUP_DIGITS || *number >= INT64_MAX / 1000 ||
+			!semsg_text_to_integer((SemsgText){rest.data, GROUP_DIGITS}, &group))
+			return false;
+		*number = *number * 1000 + group;
+		rest = semsg_text_from(rest, GROUP_DIGITS);
+	}
+	return rest.length == 0;
+}
+
+static bool
+parse_size(SemsgText typed, int64_t *size, SemsgError *error)
+{
+	SemsgText text = without_zero_fraction(semsg_text_trim(typed));
+
+	if ((semsg_text_to_integer(text, size) && *size >= 0) || parse_grouped(text, size))
+		return true;
+	semsg_fail(error, "invalid size \"%s\"", SEMSG_EXCERPT(typed));
+	return semsg_hint(error, "Give the exact number of bytes, without a unit or an exponent.");
+}
+
+static bool
+parse_mode(SemsgText typed, int64_t *bits, SemsgError *error)
+{
+	const SemsgText regular_file = SEMSG_LITERAL("10");
+	SemsgText text = without_zero_fraction(semsg_text_trim(typed));
+	int32_t mode;
+
+	/* A whole st_mode, as in 100644. */
+	if (text.length == 6 && semsg_is_digits(text) && semsg_text_starts_with(text, regular_file))
+		text = semsg_text_from(text, regular_file.length);
+	if (!semsg_mode_parse(text, &mode, error))
+		return false;
+	*bits = mode;
+	return true;
+}
+
+bool
+semsg_column_parse(const SemsgFieldSpec *field, SemsgText text, SemsgValue *value,
+				   SemsgError *error)
+{
+	bool is_choice = field->kind == SEMSG_KIND_CHOICE && text.length == 1;
+
+	*value = (SemsgValue){.type = SEMSG_NULL};
+	if (text.length == 0 || (!is_choice && place_among(text, null_words) >= 0))
+		return true;
+	value->type = field->type;
+	if (field->kind == SEMSG_KIND_SIZE)
+		return parse_size(text, &value->number, error);
+	if (field->kind == SEMSG_KIND_MODE)
+		return parse_mode(text, &value->number, error);
+	value->text = text;
+	return true;
+}

@@ -1,0 +1,28 @@
+/*
+ * columns.h
+ *		The names that people give to columns, and the ways in which they write values.
+ */
+#ifndef SEMSG_COLUMNS_H
+#define SEMSG_COLUMNS_H
+
+#include "protocol/entry.h"
+
+/* Besides the numbers of the fields. */
+#define SEMSG_COLUMN_IGNORED (-1)
+#define SEMSG_COLUMN_COMMAND (-2)
+
+/* The field that a heading stands for.  Of two headings for one field, the lower *rank counts. */
+extern int semsg_column_find(const SemsgCommand *shape, SemsgText heading, int *rank);
+
+/* Whether a row may say that it is for this command. */
+extern bool semsg_column_check_command(const SemsgCommand *shape, SemsgText name,
+									   SemsgError *error);
+
+/* The value borrows from the text. */
+extern bool semsg_column_parse(const SemsgFieldSpec *field, SemsgText text, SemsgValue *value,
+							   SemsgError *error);
+
+extern bool semsg_is_utf8(SemsgText text);
+extern bool semsg_is_digits(SemsgText text);
+
+#endif

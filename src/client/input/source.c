@@ -1,0 +1,176 @@
+/*
+ * source.c
+ *		Reads text in bounded memory.
+ */
+#include "client/input/source.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#define READ_AHEAD 65536
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+/* No encoding takes more bytes of UTF-8 for each of its own. */
+#define MAX_GROWTH 12
+
+static bool
+convert(SemsgSource *source, SemsgText bytes, SemsgError *error)
+{
+	SemsgBuffer *input = &source->unconverted;
+	SemsgBuffer *text = &source->text;
+
+	semsg_buffer_append(input, bytes.data, bytes.length);
+	if (input->failed || !semsg_buffer_reserve(text, input->length * MAX_GROWTH))
+		return semsg_fail_out_of_memory(error);
+
+	char *from = input->data;
+	char *to = text->data + text->length;
+	size_t room = text->capacity - text->length;
+
+	/* EINVAL means that a character goes on in the next bytes. */
+	if (iconv(source->converter, &from, &input->length, &to, &room) == (size_t) -1 &&
+		errno != EINVAL)
+		return semsg_fail(error, "it is not in the encoding that --encoding names");
+	text->length = (size_t) (to - text->data);
+	memmove(input->data, from, input->length);
+	return true;
+}
+
+static bool
+read_more(SemsgSource *source, SemsgError *error)
+{
+	SemsgBuffer *text = &source->text;
+	SemsgText bytes;
+
+	if (source->used > 0)
+		memmove(text->data, text->data + source->used, text->length - source->used);
+	text->length -= source->used;
+	source->used = 0;
+
+	if (!semsg_unpacker_read(source->unpacker, &bytes, error))
+		return false;
+	source->ended = bytes.length == 0;
+	if (source->ended)
+		return source->unconverted.length == 0 ||
+			   semsg_fail(error, "it is truncated in the middle of a character");
+	if (source->converts)
+		return convert(source, bytes, error);
+	semsg_buffer_append(text, bytes.data, bytes.length);
+	return !text->failed || semsg_fail_out_of_memory(error);
+}
+
+bool
+semsg_source_open(SemsgSource *source, FILE *file, const char *encoding, SemsgError *error)
+{
+	*source = (SemsgSource){0};
+	if (encoding)
+	{
+		source->converter = iconv_open("UTF-8", encoding);
+		source->converts = source->converter != (iconv_t) -1;
+		if (!source->converts)
+		{
+			semsg_fail(error, "encoding \"%s\" is not known", encoding);
+			return semsg_hint(error, "\"iconv --list\" shows those that are.");
+		}
+	}
+	source->unpacker = semsg_unpacker_open(file, error);
+	if (!source->unpacker)
+		return false;
+	while (!source->ended && source->text.length < READ_AHEAD)
+		if (!read_more(source, error))
+			return false;
+	if (semsg_text_starts_with(semsg_source_ahead(source), SEMSG_LITERAL(BYTE_ORDER_MARK)))
+		source->used = strlen(BYTE_ORDER_MARK);
+	return true;
+}
+
+void
+semsg_source_close(SemsgSource *source)
+{
+	if (source->unpacker)
+		semsg_unpacker_close(source->unpacker);
+	if (source->converts)
+		iconv_close(source->converter);
+	semsg_buffer_free(&source->unconverted);
+	semsg_buffer_free(&source->text);
+}
+
+SemsgText
+semsg_source_ahead(const SemsgSource *source)
+{
+	return semsg_text_from(semsg_buffer_text(&source->text), source->used);
+}
+
+bool
+semsg_source_chunk(SemsgSource *source, SemsgText *chunk, SemsgError *error)
+{
+	while (semsg_source_ahead(source).length == 0 && !source->ended)
+		if (!read_more(source, error))
+			return false;
+	*chunk = semsg_source_ahead(source);
+	source->used += chunk->length;
+	if (chunk->length == 0)
+		chunk->data = NULL;
+	return true;
+}
+
+static bool
+take_until(SemsgText *rest, bool is_all, const char *end, size_t end_length, SemsgText *line)
+{
+	if (!end && !is_all)
+		return false;
+	*line = (SemsgText){rest->data, end ? (size_t) (end - rest->data) : rest->length};
+	*rest = semsg_text_from(*rest, line->length + (end ? end_length : 0));
+	return true;
+}
+
+bool
+semsg_take_line(SemsgText *rest, bool is_all, SemsgText *line)
+{
+	size_t length = 0;
+
+	if (rest->length == 0)
+		return false;
+	while (length < rest->length && rest->data[length] != '\n' && rest->data[length] != '\r')
+		length++;
+
+	SemsgText end = semsg_text_from(*rest, length);
+
+	if (!is_all && semsg_text_equal(end, SEMSG_LITERAL("\r")))
+		return false;
+	return take_until(rest, is_all, end.length > 0 ? end.data : NULL,
+					  semsg_text_starts_with(end, SEMSG_LITERAL("\r\n")) ? 2 : 1, line);
+}
+
+static bool
+take_name(SemsgText *rest, bool is_all, SemsgText *line)
+{
+	return rest->length > 0 &&
+		   take_until(rest, is_all, memchr(rest->data, 0, rest->length), 1, line);
+}
+
+bool
+semsg_source_line(SemsgSource *source, bool ends_in_nul, SemsgText *line, SemsgError *error)
+{
+	for (;;)
+	{
+		SemsgText ahead = semsg_source_ahead(source);
+		SemsgText rest = ahead;
+
+		if ((ends_in_nul ? take_name : semsg_take_line)(&rest, source->ended, line))
+		{
+			source->used += ahead.length - rest.length;
+			source->line++;
+			source->unterminated = line->length == ahead.length;
+			return true;
+		}
+		*line = (SemsgText){NULL, 0};
+		if (source->ended)
+			return true;
+		if (ahead.length > SEMSG_MAX_LINE)
+			return semsg_fail(error, "line %" PRId64 " is longer than %d bytes", source->line + 1,
+							  SEMSG_MAX_LINE);
+		if (!read_more(source, error))
+			return false;
+	}
+}

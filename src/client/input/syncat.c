@@ -1,0 +1,225 @@
+/*
+ * syncat.c
+ *		Reads the XML dumps that dCache and DPM sites make:
+ *
+ *		<dump recorded="2024-03-01T12:00:00Z"><entry-set>
+ *		  <entry name="/data/f"><size>5</size><checksum
+ *algorithm="adler32">0a1b2c3d</checksum></entry>
+ *
+ * Writers differ in what they put around "dump" and within "entry", so other elements are skipped.
+ */
+#include <expat.h>
+#include <inttypes.h>
+
+#include "client/input/columns.h"
+#include "client/input/formats.h"
+
+#define NO_FIELD (-1)
+
+typedef struct Reader
+{
+	SemsgRows *rows;
+	XML_Parser parser;
+	int64_t skipped_lines;
+	bool saw_dump;
+	int depth;          /* within an entry, which is at 1, or else 0 */
+	int field;          /* whose element is open */
+	size_t field_start; /* of that element's own text */
+	int64_t entry_line;
+	SemsgBuffer texts[SEMSG_MAX_FIELDS];
+} Reader;
+
+static const char *
+local_name(const char *name)
+{
+	const char *colon = strchr(name, ':');
+
+	return colon ? colon + 1 : name;
+}
+
+static int
+field_named(const char *name)
+{
+	for (int i = 0; i < semsg_dump_shape.field_count; i++)
+		if (i != SEMSG_DUMP_FILENAME && strcmp(name, semsg_dump_shape.fields[i].column) == 0)
+			return i;
+	return strcmp(name, "owner") == 0 ? SEMSG_DUMP_USERNAME : NO_FIELD;
+}
+
+/* An entry that is too long is cut, and then refused for its length. */
+static void
+append(SemsgBuffer *buffer, const char *text, size_t length)
+{
+	if (buffer->length <= SEMSG_MAX_STRING)
+		semsg_buffer_append(buffer, text, length);
+}
+
+static void
+start_entry(Reader *reader, const char **attributes)
+{
+	reader->depth = 1;
+	reader->entry_line = reader->skipped_lines + (int64_t) XML_GetCurrentLineNumber(reader->parser);
+	for (int i = 0; i < SEMSG_MAX_FIELDS; i++)
+		semsg_buffer_reset(&reader->texts[i]);
+	for (; *attributes; attributes += 2)
+	{
+		const char *name = local_name(attributes[0]);
+		int field = strcmp(name, "name") == 0 ? SEMSG_DUMP_FILENAME : field_named(name);
+
+		if (field != NO_FIELD)
+			append(&reader->texts[field], attributes[1], strlen(attributes[1]));
+	}
+}
+
+/* Of several checksums, the first counts. */
+static void
+start_field(Reader *reader, int field, const char **attributes)
+{
+	if (field == NO_FIELD || reader->texts[field].length > 0)
+		return;
+
+	SemsgBuffer *text = &reader->texts[field];
+
+	for (; *attributes && field == SEMSG_DUMP_CHECKSUM && text->length == 0; attributes += 2)
+		if (strcmp(attributes[0], "algorithm") == 0 || strcmp(attributes[0], "type") == 0)
+		{
+			append(text, attributes[1], strlen(attributes[1]));
+			append(text, ":", 1);
+		}
+	reader->field = field;
+	reader->field_start = text->length;
+}
+
+static void XMLCALL
+on_start(void *context, const char *qualified, const char **attributes)
+{
+	Reader *reader = context;
+	const char *name = local_name(qualified);
+
+	if (reader->depth > 0)
+	{
+		if (++reader->depth == 2)
+			start_field(reader, field_named(name), attributes);
+	}
+	else if (strcmp(name, "entry") == 0)
+		start_entry(reader, attributes);
+	else if (strcmp(name, "dump") == 0 && !reader->saw_dump)
+	{
+		reader->saw_dump = true;
+		for (; *attributes; attributes += 2)
+			if (strcmp(local_name(attributes[0]), "recorded") == 0)
+				semsg_text_printable(semsg_text(attributes[1]), reader->rows->recorded,
+									 sizeof(reader->rows->recorded));
+	}
+}
+
+static void XMLCALL
+on_text(void *context, const char *data, int length)
+{
+	Reader *reader = context;
+	SemsgText text = {data, (size_t) length};
+
+	if (reader->field == NO_FIELD || reader->depth != 2)
+		return;
+
+	SemsgBuffer *buffer = &reader->texts[reader->field];
+
+	while (buffer->length == reader->field_start && text.length > 0 && semsg_is_space(*text.data))
+		text = semsg_text_from(text, 1);
+	append(buffer, text.data, text.length);
+}
+
+static bool
+make_row(Reader *reader, SemsgValue *row, SemsgError *error)
+{
+	for (int i = 0; i < semsg_dump_shape.field_count; i++)
+	{
+		SemsgText text = semsg_buffer_text(&reader->texts[i]);
+
+		if (reader->texts[i].failed)
+			return semsg_fail_out_of_memory(error);
+		if (i == SEMSG_DUMP_FILENAME)
+			row[i] = semsg_string_value(text);
+		else if (!semsg_column_parse(&semsg_dump_shape.fields[i], semsg_text_trim(text), &row[i],
+									 error))
+			return false;
+	}
+	return row[SEMSG_DUMP_FILENAME].type != SEMSG_NULL ||
+		   semsg_fail(error, "the entry has no \"name\" attribute");
+}
+
+static void XMLCALL
+on_end(void *context, const char *name)
+{
+	Reader *reader = context;
+	SemsgValue row[SEMSG_MAX_FIELDS] = {0};
+	SemsgError error;
+
+	(void) name;
+	if (reader->depth == 2 && reader->field != NO_FIELD)
+	{
+		if (reader->texts[reader->field].length == reader->field_start)
+			reader->texts[reader->field].length = 0;
+		reader->field = NO_FIELD;
+	}
+	if (reader->depth == 0 || --reader->depth > 0 || reader->rows->stopped)
+		return;
+	semsg_rows_deliver(reader->rows, reader->entry_line, make_row(reader, row, &error) ? row : NULL,
+					   &error);
+	if (reader->rows->stopped)
+		XML_StopParser(reader->parser, XML_FALSE);
+}
+
+static bool
+parse(Reader *reader, SemsgSource *source, SemsgError *error)
+{
+	SemsgText chunk;
+	bool started = false;
+
+	do
+	{
+		if (!semsg_source_chunk(source, &chunk, error))
+			return false;
+
+		/* A script may print an empty line before the declaration, which XML forbids. */
+		for (; !started && chunk.length > 0 && semsg_is_space(*chunk.data);
+			 chunk = semsg_text_from(chunk, 1))
+			reader->skipped_lines += *chunk.data == '\n';
+		started = true;
+		if (XML_Parse(reader->parser, chunk.data, (int) chunk.length, !chunk.data) != XML_STATUS_OK)
+			return reader->rows->stopped ||
+				   semsg_fail(error, "the XML is %s in line %" PRId64 ": %s",
+							  chunk.data ? "damaged" : "truncated",
+							  reader->skipped_lines +
+								  (int64_t) XML_GetCurrentLineNumber(reader->parser),
+							  XML_ErrorString(XML_GetErrorCode(reader->parser)));
+	} while (chunk.data);
+	return reader->saw_dump || reader->rows->taken > 0 ||
+		   semsg_fail(error,
+					  "it is XML, but no syncat dump: it has no \"dump\" or \"entry\" element");
+}
+
+bool
+semsg_read_syncat(SemsgRows *rows, SemsgSource *source, SemsgError *error)
+{
+	Reader reader = {.rows = rows, .skipped_lines = source->line, .field = NO_FIELD};
+
+	if (rows->shape != &semsg_dump_shape)
+	{
+		semsg_fail(error, "XML is read only as a storage dump");
+		return semsg_hint(error, "\"semsg compare --dry-run\" turns one into JSON lines.");
+	}
+	reader.parser = XML_ParserCreate(source->converts ? "UTF-8" : NULL);
+	if (!reader.parser)
+		return semsg_fail_out_of_memory(error);
+	XML_SetUserData(reader.parser, &reader);
+	XML_SetElementHandler(reader.parser, on_start, on_end);
+	XML_SetCharacterDataHandler(reader.parser, on_text);
+
+	bool ok = parse(&reader, source, error);
+
+	XML_ParserFree(reader.parser);
+	for (int i = 0; i < SEMSG_MAX_FIELDS; i++)
+		semsg_buffer_free(&reader.texts[i]);
+	return ok;
+}
