@@ -21,8 +21,7 @@ def site(make_site, broker):
 
 def test_a_lasting_error_is_logged_once_and_so_is_its_end(site, broker, proxy, server):
     def logged():
-        return [line for line in server.log(start).splitlines()
-                if site.name in line and 'route "out"' in line]
+        return [line for line in server.log(start).splitlines() if f":{proxy.port}" in line]
 
     start = server.log_position()
     queue = broker.queue()
@@ -39,6 +38,7 @@ def test_a_lasting_error_is_logged_once_and_so_is_its_end(site, broker, proxy, s
     wait_for_state(site, "out", "up")
     assert len(logged()) == 2
     assert "works again" in logged()[1]
+    assert f'database "{site.name}"' in server.log(start)
 
 
 def test_a_lock_conflict_is_retried_in_place(site, broker):
