@@ -32,7 +32,8 @@ def test_a_lasting_error_is_logged_once_and_so_is_its_end(site, broker, proxy, s
     send_to(site, queue)
     wait_until(lambda: proxy.connections >= 4, "several attempts")
     assert len(logged()) == 1
-    assert wait_for_state(site, "out", "down") in logged()[0]
+    assert "timed out" in wait_for_state(site, "out", "down")
+    assert "timed out" in logged()[0]
 
     proxy.restore()
     wait_for_state(site, "out", "up")
