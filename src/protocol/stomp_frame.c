@@ -24,8 +24,8 @@ static const char *const commands[] = {
 };
 
 /* Each of the first is written as a backslash and the letter below it. */
-static const char specials[] = "\r\n:\\";
-static const char letters[] = "rnc\\";
+static const char specials[] = {'\r', '\n', ':', '\\'};
+static const char letters[] = {'r', 'n', 'c', '\\'};
 
 static SemsgStompToken
 token(SemsgStompTokenType type, SemsgText input, size_t length)
@@ -177,7 +177,7 @@ semsg_stomp_unescape(SemsgText escaped, char *out, size_t *length)
 		if (c == '\\')
 		{
 			const char *letter =
-				++i < escaped.length ? memchr(letters, escaped.data[i], strlen(letters)) : NULL;
+				++i < escaped.length ? memchr(letters, escaped.data[i], sizeof(letters)) : NULL;
 
 			if (letter == NULL)
 				return false;
@@ -197,7 +197,7 @@ semsg_stomp_append_header(SemsgBuffer *out, SemsgText name, SemsgText value)
 	semsg_buffer_append_byte(out, ':');
 	for (size_t i = 0; i < value.length; i++)
 	{
-		const char *special = memchr(specials, value.data[i], strlen(specials));
+		const char *special = memchr(specials, value.data[i], sizeof(specials));
 
 		if (special != NULL)
 			semsg_buffer_append_byte(out, '\\');

@@ -129,10 +129,10 @@ find_scheme(const char *text, SemsgError *error)
 	for (size_t i = 0; i < sizeof(openwire_prefixes) / sizeof(openwire_prefixes[0]); i++)
 		if (starts_with(text, openwire_prefixes[i]))
 		{
-			refuse(
-				error, "is for OpenWire, which is not supported",
-				"Use the broker's STOMP or AMQP connector: stomp://host:61613 or amqp://host:5672 for tcp://, "
-				"and stomp+ssl://host:61612 or amqps://host:5671 for ssl://. For failover:, give each broker its own URL.");
+			refuse(error, "is for OpenWire, which is not supported",
+				   "Use the broker's STOMP or AMQP connector: stomp://host:61613 or "
+				   "amqp://host:5672 for tcp://, and stomp+ssl://host:61612 or "
+				   "amqps://host:5671 for ssl://. For failover:, give each broker its own URL.");
 			return NULL;
 		}
 

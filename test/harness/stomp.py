@@ -11,8 +11,12 @@ from xml.etree import ElementTree
 
 from .wait import TIMEOUT
 
-_ESCAPES = {"\\": "\\\\", "\r": "\\r", "\n": "\\n", ":": "\\c"}
-_UNESCAPES = {escape: plain for plain, escape in _ESCAPES.items()}
+_UNESCAPES = {"\\\\": "\\", "\\r": "\r", "\\n": "\n", "\\c": ":"}
+_ESCAPES = {ord(plain): escape for escape, plain in _UNESCAPES.items()}
+
+
+def _unescape(value: str) -> str:
+    return re.sub(r"\\.", lambda escape: _UNESCAPES[escape[0]], value)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class StompClient:
         self._await("CONNECTED")
 
     def _write(self, command: str, headers: Mapping[str, str], body: bytes = b"") -> None:
-        lines = [f"{name}:{value.translate(str.maketrans(_ESCAPES))}\n"
+        lines = [f"{name}:{value.translate(_ESCAPES)}\n"
                  for name, value in headers.items()]
         self._socket.sendall(f"{command}\n{''.join(lines)}\n".encode() + body + b"\0")
 
@@ -50,7 +54,7 @@ class StompClient:
         frame, self._input = self._input.split(b"\0", 1)
         head, body = frame.lstrip(b"\n").split(b"\n\n", 1)
         command, *lines = head.decode().split("\n")
-        headers = {name: re.sub(r"\\.", lambda escape: _UNESCAPES[escape[0]], value)
+        headers = {name: _unescape(value)
                    for name, _, value in (line.partition(":") for line in lines)}
         if command == "ERROR":
             raise ConnectionError(headers["message"])
