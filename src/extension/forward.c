@@ -12,6 +12,7 @@
 #include "extension/query.h"
 #include "extension/wake.h"
 #include "protocol/amqp_codec.h"
+#include "protocol/hex.h"
 #include "protocol/name.h"
 #include "protocol/wire.h"
 
@@ -70,8 +71,12 @@ semsg_forward(SemsgForwarding *forwarding, SemsgMessage *message, const SemsgEnv
 	static const char no_entries[] = {SEMSG_PACK_VERSION};
 	SemsgText via = envelope->via;
 
-	if (via.length > MAX_VIA || !matches(forwarding, envelope, pack))
+	if (!matches(forwarding, envelope, pack))
 		return;
+
+	/* Anyone can spoil an unsigned header, and the sound copy would then count as a duplicate. */
+	if (via.length > MAX_VIA || semsg_hex_is_needed(via))
+		via.length = 0;
 
 	SemsgBuffer *wire = semsg_scoped_buffer();
 	char *new_via =

@@ -60,6 +60,20 @@ def test_unsigned_headers_give_the_next_broker_no_orders(
     assert (frame.headers["Site"], frame.headers["expires"]) == ("a:b", "0")
 
 
+def test_a_spoilt_via_does_not_stop_a_message(make_forwarder, broker, activemq, client, peer):
+    source, target = broker.queue(), activemq.queue()
+    make_forwarder("forwarder", source, target, [peer])
+
+    client.send(source.address, peer.message("FileDeleted", "/long", header={"Via": "x" * 20000}),
+                peer.message("FileDeleted", "/control", header={"Via": "\x01"}))
+
+    with activemq.client() as stomp:
+        stomp.subscribe(target.address)
+        for name in ("/long", "/control"):
+            frame = stomp.receive()
+            assert frame.fields()["Filename"] == name and len(frame.headers["Via"]) == 32
+
+
 def test_only_verified_messages_that_match_are_passed_on_and_whole(
         make_forwarder, make_site, broker, activemq, client, peer, ca):
     source, target = broker.queue(), activemq.queue()
