@@ -68,7 +68,7 @@ CREATE FUNCTION semsg_internal.attached_commands(columns jsonb, asked text[]) RE
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     need record;
-    allowed text[] := '{}';
+    allowed text[] := '{}'::text[];
 BEGIN
     asked := semsg_internal.command_list(asked);
     FOR need IN VALUES

@@ -85,7 +85,7 @@ FOR EACH ROW EXECUTE FUNCTION semsg_internal.hand_over_new_rule();
 CREATE FUNCTION semsg_internal.event_list(events text[]) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    known CONSTANT text[] := '{INSERT,UPDATE,DELETE}';
+    known CONSTANT text[] := '{INSERT,UPDATE,DELETE}'::text[];
     event text;
 BEGIN
     events := ARRAY(SELECT upper(btrim(e)) FROM unnest(events) e);

@@ -68,7 +68,7 @@ SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
 DECLARE
     reasons CONSTANT text[] := '{malformed, bad signature, untrusted, forbidden, expired, late,
-                                 over limit, handler failed, refused by the broker, rule failed}';
+                                 over limit, handler failed, refused by the broker, rule failed}'::text[];
 BEGIN
     IF num_nonnulls(id, reason, sender, command, prefix, before) = 0 THEN
         RAISE invalid_parameter_value USING

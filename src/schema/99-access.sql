@@ -18,7 +18,7 @@ BEGIN
     IF level IN ('notify', 'monitor') THEN
         RETURN ARRAY['helpers', level];
     ELSIF level = 'admin' THEN
-        RETURN '{helpers, notify, monitor, admin}';
+        RETURN '{helpers, notify, monitor, admin}'::text[];
     END IF;
     RAISE invalid_parameter_value USING
         MESSAGE = 'level must be ''notify'', ''monitor'' or ''admin''';
@@ -68,6 +68,24 @@ END $$;
 COMMENT ON FUNCTION semsg.revoke_access IS 'undoes grant_access(); by default, every level';
 
 CALL semsg_internal.allow('monitor', 'SELECT ON semsg.access');
+
+-- When an update script calls allow(), the roles that have that level get the new privilege.  This
+-- waits for the commit, because pg_dump leaves out whatever an extension's script has granted.
+-- For the same reason a script revokes from PUBLIC on its new objects only, not on whole schemas.
+CREATE FUNCTION semsg_internal.extend_access() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    holder regrole;
+BEGIN
+    FOR holder IN SELECT DISTINCT role FROM semsg.access
+                  WHERE NEW.level IN (level, 'helpers') AND role <> 0 LOOP
+        EXECUTE format('GRANT %s TO %s', NEW.privilege, holder);
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE CONSTRAINT TRIGGER extend_access AFTER INSERT ON semsg_internal.privilege
+INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION semsg_internal.extend_access();
 
 -- ALTER DEFAULT PRIVILEGES may have opened the new objects to other roles besides PUBLIC.
 DO $$
