@@ -11,7 +11,7 @@ LINT_CPPFLAGS = $(CORE_CPPFLAGS) $(CLIENT_DEFINES) -isystem $(includedir_server)
 # The deep analysis takes several times as long, and assumes that semsg_fail() can return true.
 TIDY_FLAGS = -fno-caret-diagnostics -Xclang -analyzer-config -Xclang mode=shallow,max-nodes=20000
 
-LINTERS = lint-format lint-compiler lint-python lint-shell lint-sql lint-tidy
+LINTERS = lint-format lint-compiler lint-python lint-shell lint-sql lint-plpgsql lint-tidy
 .PHONY: lint $(LINTERS)
 
 # A second make, which finds the PGXS that was just installed.
@@ -24,7 +24,8 @@ lint-format:
 
 lint-python:
 	@$(SYSTEM_PYTHON) -m flake8 $(LINT_PYTHON)
-	@$(SYSTEM_PYTHON) -m mypy --no-error-summary $(filter-out test/integration/%,$(LINT_PYTHON))
+	@$(SYSTEM_PYTHON) -m mypy --no-error-summary \
+		$(filter-out test/integration/% test/release/%,$(LINT_PYTHON))
 
 lint-shell:
 	@shellcheck $(LINT_SCRIPTS)
@@ -36,6 +37,9 @@ lint-sql:
 	@$(MAKE) --silent -C build/lint/joined -f '$(CURDIR)/Makefile' semsg--1.0.sql
 	@cmp build/lint/joined/semsg--1.0.sql semsg--1.0.sql || \
 		{ echo 'semsg--1.0.sql is out of date: run "make -B semsg--1.0.sql"'; exit 1; }
+
+lint-plpgsql:
+	@$(HARNESS_PYTHON) scripts/check_plpgsql.py
 
 # These two are slow, so a file is checked again only when it or a header changes.
 lint-compiler: $(LINT_C:%=build/lint/%.compiled)

@@ -56,9 +56,9 @@ test-rabbitmq4:
 	@$(HARNESS_PYTHON) -m pytest -p harness.rabbitmq4 --numprocesses=$(JOBS) $(PYTEST_ARGS)
 
 test-upgrade:
-	@scripts/install-packages build demo test release
+	@scripts/install-packages build demo test deb
 	@SEMSG_UPGRADE_FROM='$(FROM)' $(HARNESS_PYTHON) -m pytest test/release/test_update.py
 
 test-release:
-	@scripts/install-packages build demo test release
+	@scripts/install-packages build demo test deb release
 	@SEMSG_UPGRADE_FROM='$(FROM)' $(HARNESS_PYTHON) -m pytest test/release $(PYTEST_ARGS)
