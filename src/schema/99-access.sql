@@ -98,7 +98,7 @@ BEGIN
     FROM pg_default_acl d, aclexplode(d.defaclacl) acl
     WHERE pg_get_userbyid(d.defaclrole) = current_user AND acl.grantee NOT IN (0, d.defaclrole);
 
-    EXECUTE format('REVOKE ALL ON SCHEMA semsg, semsg_internal FROM %1$s;
+    EXECUTE format('REVOKE ALL ON SCHEMA semsg, semsg_internal, semsg_rules FROM %1$s;
                     REVOKE ALL ON ALL ROUTINES IN SCHEMA semsg, semsg_internal FROM %1$s;
                     REVOKE ALL ON ALL TABLES IN SCHEMA semsg, semsg_internal FROM %1$s;
                     REVOKE ALL ON ALL SEQUENCES IN SCHEMA semsg, semsg_internal FROM %1$s', others);

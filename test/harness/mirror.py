@@ -62,9 +62,9 @@ def wait_for_total(site: Database, outcome: str, expected: int) -> None:
 
 def workers(site: Database) -> dict[str, int]:
     """The process ids of a database's workers, under 'publisher' and 'applier'."""
-    return dict(site.server.admin.rows(
+    return {role: pid for role, pid in site.server.admin.rows(
         "SELECT substr(backend_type, 7), pid FROM pg_stat_activity "
-        "WHERE datname = %s AND backend_type LIKE 'semsg %%'", [site.name]))
+        "WHERE datname = %s AND backend_type LIKE 'semsg %%'", [site.name])}
 
 
 def wait_for_no_workers(site: Database) -> None:

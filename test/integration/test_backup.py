@@ -140,7 +140,7 @@ def test_every_table_is_dumped_unless_it_describes_this_installation(make_site):
         SELECT relname::text FROM pg_class c, pg_extension e
         WHERE relnamespace = 'semsg_internal'::regnamespace AND relkind IN ('r', 'S')
           AND extname = 'semsg' AND c.oid <> ALL (extconfig)
-        ORDER BY 1""") == ["condition", "installation", "privilege"]
+        ORDER BY 1""") == ["condition", "installation", "privilege", "rule_lock"]
 
     # A parallel restore would violate one, though only now and then.
     assert site.column("SELECT conname FROM pg_constraint WHERE contype = 'f'") == []
@@ -154,6 +154,10 @@ def test_pg_upgrade_keeps_the_backlog(make_busy, installation, adopt_server):
     old.configure({"semsg.enabled": "off"})
     busy.site.wait_for("SHOW semsg.enabled", "off")
     busy.site.execute("SELECT semsg.resume()")
+    if other:
+        # Debian's 15.20 gives every column the option pg_attver, which 18.6 refuses in any table.
+        busy.site.execute("UPDATE pg_attribute SET attoptions = NULL "
+                          "WHERE attoptions::text ~ '^{pg_attver=[0-9]+}$'")
     old.stop()
 
     # pg_upgrade starts both servers, and no worker may run in either.

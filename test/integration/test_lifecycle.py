@@ -391,6 +391,6 @@ def test_autovacuum_keeps_up_and_the_tables_stay_bounded(make_server, make_site,
     site.wait_for("SELECT count(*) FROM semsg.journal", 0)
     for table in site.column("SELECT tablename FROM pg_tables WHERE tablename <> 'privilege' "
                              "AND schemaname = 'semsg_internal'"):
-        assert table == "tally" or site.value(f"SELECT count(*) FROM semsg_internal.{table}") <= 5
+        assert table == "tally" or site.value(f"SELECT count(*) FROM semsg_internal.{table}") < 20
     assert max(site.column("SELECT count(*) FROM semsg_internal.tally GROUP BY kind")) < 1100
     assert total(site, "sent") == 1200

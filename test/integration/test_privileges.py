@@ -20,7 +20,7 @@ GRANTS = """
           WHERE typcategory <> 'A' AND coalesce(relkind, 'c') = 'c')
          o (schema, object, owner, acls, kind),
          aclexplode(coalesce(acls, acldefault(kind::"char", owner))) acl
-    WHERE schema::regnamespace::text IN ('semsg', 'semsg_internal') AND acl.grantee = %s::regrole"""
+    WHERE schema::regnamespace::text ~ '^semsg' AND acl.grantee = %s::regrole"""
 PUBLIC = "-"
 
 # For each level, what it adds.
@@ -210,7 +210,7 @@ def test_objects_made_before_the_extension_are_never_used(make_database):
         session = database.connect(owner)
         with pytest.raises(InsufficientPrivilege):
             session.execute("CREATE EXTENSION semsg")
-        for schema in ("semsg", "semsg_internal"):
+        for schema in ("semsg", "semsg_internal", "semsg_rules"):
             session.execute(f"CREATE SCHEMA {schema}")
             with pytest.raises(psycopg.errors.DuplicateSchema):
                 database.execute("CREATE EXTENSION semsg")
@@ -287,7 +287,7 @@ ESCAPES = [
     "RESET ROLE", "SET ROLE postgres", "RESET SESSION AUTHORIZATION",
     "SELECT set_config('role', 'none', false)",
     "SELECT FROM pg_authid", "SELECT FROM semsg_internal.broker",
-    "SELECT semsg.receive('')", "SELECT semsg.retry(before => now())",
+    "SELECT semsg.receive('')", "SELECT semsg.retry(reason => 'handler failed')",
     "CREATE TEMP TABLE planted ()", "PREPARE planted AS SELECT",
     "DECLARE planted CURSOR WITH HOLD FOR SELECT note('cursor')",
     "SET CONSTRAINTS ALL DEFERRED; INSERT INTO deferring VALUES (1)"]
