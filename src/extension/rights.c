@@ -32,18 +32,18 @@ look_up(int cache, Oid oid)
 	return tuple;
 }
 
-/* Whether the role could act as the owner anyway. */
+/* Whether the member could act as the owner anyway. */
 static bool
-is_trusted_by(Oid owner, Oid role)
+is_trusted_by(Oid owner, Oid member)
 {
-	if (role == ROLE_PG_DATABASE_OWNER)
+	if (member == ROLE_PG_DATABASE_OWNER)
 	{
 		HeapTuple database = look_up(DATABASEOID, MyDatabaseId);
 
-		role = ((Form_pg_database) GETSTRUCT(database))->datdba;
+		member = ((Form_pg_database) GETSTRUCT(database))->datdba;
 		ReleaseSysCache(database);
 	}
-	return role != ACL_ID_PUBLIC && is_member_of_role(role, owner);
+	return member != ACL_ID_PUBLIC && is_member_of_role(member, owner);
 }
 
 /* Whoever can create a function in a schema on the path can have it called in place of another. */
