@@ -286,13 +286,17 @@ semsg_check_rule_rights(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(semsg_drop_function_with_table);
+PG_FUNCTION_INFO_V1(semsg_tie_function_to_table);
 Datum
-semsg_drop_function_with_table(PG_FUNCTION_ARGS)
+semsg_tie_function_to_table(PG_FUNCTION_ARGS)
 {
 	ObjectAddress function = {ProcedureRelationId, PG_GETARG_OID(0), 0};
 	ObjectAddress table = {RelationRelationId, PG_GETARG_OID(1), 0};
 
 	recordDependencyOn(&function, &table, DEPENDENCY_AUTO);
+	if (PG_GETARG_BOOL(2))
+		(void) deleteDependencyRecordsForSpecific(function.classId, function.objectId,
+												  DEPENDENCY_NORMAL, TypeRelationId,
+												  get_rel_type_id(table.objectId));
 	PG_RETURN_VOID();
 }

@@ -42,6 +42,7 @@ typedef struct MovingRow
 static Set locked_keys = {.key_size = sizeof(uint64)};
 static Set sent_entries = {.key_size = PG_SHA256_DIGEST_LENGTH};
 static CommandId sent_since;
+static bool sent_deferred;
 
 /* More than one, since other triggers can move rows between a delete and its insert. */
 static List *moving_rows;
@@ -133,21 +134,22 @@ semsg_lock_rule_key(SemsgText key)
 }
 
 /*
- * At commit, all changes come before the first event.  After SET CONSTRAINTS IMMEDIATE they do not,
+ * At commit, all changes come before the first event.  Between statements they do not,
  * and a value that changes and changes back must be sent again.
  */
 void
-semsg_begin_deferred_event(CommandId changed_by)
+semsg_begin_sending_once(CommandId changed_by, bool deferred)
 {
-	if (sent_entries.members && changed_by < sent_since)
+	if (sent_entries.members && changed_by < sent_since && deferred == sent_deferred)
 		return;
 	forget(&sent_entries);
 	CommandCounterIncrement();
+	sent_deferred = deferred;
 	sent_since = GetCurrentCommandId(false);
 }
 
 bool
-semsg_is_new_deferred_entry(const SemsgEntry *entry)
+semsg_is_new_entry(const SemsgEntry *entry)
 {
 	static SemsgBuffer buffer;
 	SemsgText pack = semsg_pack_single(&buffer, entry);

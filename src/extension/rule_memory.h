@@ -12,11 +12,11 @@
 /* Waits for any other transaction that has locked the key, and keeps it until this one ends. */
 extern void semsg_lock_rule_key(SemsgText key);
 
-/* Called for each event of a deferred rule, with the command that made the change. */
-extern void semsg_begin_deferred_event(CommandId changed_by);
+/* Called for each event of a rule that sends once, with the command that made the change. */
+extern void semsg_begin_sending_once(CommandId changed_by, bool deferred);
 
-/* False if deferred rules have already sent this entry, from the same state of the database. */
-extern bool semsg_is_new_deferred_entry(const SemsgEntry *entry);
+/* False if such rules have already sent this entry, from the same state of the database. */
+extern bool semsg_is_new_entry(const SemsgEntry *entry);
 
 /* Keeps the old row of a move between partitions until its insert comes.  0 if there is none. */
 extern void semsg_keep_moving_row(const char *rule, CommandId moved_by, Datum old_row);

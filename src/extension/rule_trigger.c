@@ -108,10 +108,17 @@ read_change(const SemsgRule *rule, const TriggerData *event, SemsgChange *change
 	return rule->on_delete;
 }
 
+/* These rules look at the state after many changes, and would say the same of each. */
+static bool
+sends_once(const SemsgRule *rule)
+{
+	return rule->deferred || rule->calls[SEMSG_RULE_LOCK_KEY];
+}
+
 static void
 queue_entry(const SemsgEntry *entry, void *rule)
 {
-	if (!((SemsgRule *) rule)->deferred || semsg_is_new_deferred_entry(entry))
+	if (!sends_once(rule) || semsg_is_new_entry(entry))
 		semsg_outbox_add(entry);
 }
 
@@ -206,8 +213,8 @@ semsg_fire_rule(PG_FUNCTION_ARGS)
 
 	if (read_change(rule, event, &change))
 	{
-		if (rule->deferred)
-			semsg_begin_deferred_event(command_of(event));
+		if (sends_once(rule))
+			semsg_begin_sending_once(command_of(event), rule->deferred);
 		if (rule->leaves_dead_letter)
 			evaluate_or_bury(rule, &change);
 		else

@@ -72,11 +72,28 @@ BEGIN
     END LOOP;
 END $$;
 
--- As a trigger, this can be reached only past the guard.
+CREATE FUNCTION semsg_internal.tie_function_to_table(function oid, relation oid, untie_type boolean)
+RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'semsg_tie_function_to_table';
+
+-- Lets a rule go with its table without CASCADE.  That tie replaces the one to the row type, with
+-- which PostgreSQL would refuse to add a column with a default.  The columns that a rule reads keep
+-- their own ties, and so does the type if the body holds it as anything but a parameter.
+CREATE FUNCTION semsg_internal.tie_rule_to_table(of_rule text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg_internal.tie_function_to_table(
+        p.oid, f.relation, p.prosqlbody::text !~ format('(?<!:paramtype) %s\M', p.proargtypes[0]))
+    FROM semsg_internal.rule_function f JOIN pg_proc p ON p.oid = f.function
+    WHERE f.rule = of_rule AND NOT EXISTS (
+        SELECT FROM pg_depend WHERE (classid, objid) = ('pg_proc'::regclass, p.oid) AND deptype = 'a');
+END $$;
+
+-- As a trigger, this can be reached only past the guard, and a restore fires it too.
 CREATE FUNCTION semsg_internal.hand_over_new_rule() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM semsg_internal.hand_over_rules(NEW.relation);
+    PERFORM semsg_internal.hand_over_rules(NEW.relation), semsg_internal.tie_rule_to_table(NEW.name);
     RETURN NULL;
 END $$;
 CREATE TRIGGER hand_over AFTER INSERT ON semsg_internal.rule

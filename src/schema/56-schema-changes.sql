@@ -69,22 +69,15 @@ END $$;
 CREATE EVENT TRIGGER semsg_follow_drop ON sql_drop EXECUTE FUNCTION semsg_internal.follow_drop();
 ALTER EVENT TRIGGER semsg_follow_drop ENABLE ALWAYS;
 
-CREATE FUNCTION semsg_internal.drop_function_with_table(function oid, relation oid) RETURNS void
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'semsg_drop_function_with_table';
-
--- Lets a rule go with its table without CASCADE.  watch() cannot see to that, since a dump would
--- lose the dependency.
-CREATE FUNCTION semsg_internal.prepare_for_drop() RETURNS event_trigger
+-- pg_upgrade brings the rules without inserting them, and loses their ties.
+CREATE FUNCTION semsg_internal.prepare_for_table_change() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM semsg_internal.drop_function_with_table(f.function, f.relation)
-    FROM semsg_internal.rule_function f
-    WHERE NOT EXISTS (SELECT FROM pg_depend
-                      WHERE (classid, objid) = ('pg_proc'::regclass, f.function) AND deptype = 'a');
+    PERFORM semsg_internal.tie_rule_to_table(name) FROM semsg_internal.rule;
 END $$;
-CREATE EVENT TRIGGER semsg_prepare_for_drop ON ddl_command_start WHEN tag IN ('DROP TABLE')
-EXECUTE FUNCTION semsg_internal.prepare_for_drop();
-ALTER EVENT TRIGGER semsg_prepare_for_drop ENABLE ALWAYS;
+CREATE EVENT TRIGGER semsg_prepare_for_table_change ON ddl_command_start
+WHEN tag IN ('ALTER TABLE', 'DROP TABLE') EXECUTE FUNCTION semsg_internal.prepare_for_table_change();
+ALTER EVENT TRIGGER semsg_prepare_for_table_change ENABLE ALWAYS;
 
 CREATE FUNCTION semsg_internal.follow_new_owner() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -1,13 +1,13 @@
 /*
- * user_name.c
- *		The form in which the names of users are compared: a DN by its structure, any other as it
- *is.
+ * permissions.c
+ *		SQL functions that give user names and ACLs their normal forms.
  */
 #include "postgres.h"
 
 #include "utils/builtins.h"
 
 #include "extension/bridge.h"
+#include "extension/values.h"
 #include "security/dn.h"
 
 PG_FUNCTION_INFO_V1(semsg_normal_user);
@@ -23,4 +23,16 @@ semsg_normal_user(PG_FUNCTION_ARGS)
 		!normal.failed)
 		return name;
 	return CStringGetTextDatum(semsg_display(semsg_buffer_result(&normal)));
+}
+
+PG_FUNCTION_INFO_V1(semsg_normal_acl);
+Datum
+semsg_normal_acl(PG_FUNCTION_ARGS)
+{
+	SemsgValue acl = semsg_value_from_sql(&semsg_commands[SEMSG_SET_ACL].fields[1],
+										  (SemsgArgument){TEXTOID, PG_GETARG_DATUM(0), false});
+
+	if (acl.type == SEMSG_NULL)
+		PG_RETURN_NULL();
+	return CStringGetTextDatum(semsg_display(acl.text));
 }
