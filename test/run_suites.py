@@ -127,10 +127,11 @@ class Runner:
 
     def run(self, server_lanes: Sequence[Callable[[], None]], others: Sequence[Suite]) -> None:
         with ThreadPoolExecutor(MAJORS_AT_ONCE) as servers, ThreadPoolExecutor(1) as busy:
-            lanes = [*map(servers.submit, server_lanes), busy.submit(self.busy_lane, others)]
+            lanes = [servers.submit(lane) for lane in server_lanes]
+            lanes.append(busy.submit(self.busy_lane, others))
             try:
-                for lane in lanes:
-                    lane.result()
+                for future in lanes:
+                    future.result()
             finally:
                 self._stopping = True
 

@@ -23,6 +23,7 @@ def test_every_public_object_has_a_comment(make_database):
     assert database.column(UNCOMMENTED) == []
 
     database.execute("""COMMENT ON FUNCTION semsg.pause IS NULL; COMMENT ON SCHEMA semsg IS NULL;
-                        COMMENT ON TYPE semsg.problem IS NULL; COMMENT ON VIEW semsg.status IS ''""")
+                        COMMENT ON TYPE semsg.problem IS NULL;
+                        COMMENT ON VIEW semsg.status IS NULL""")
     assert database.column(UNCOMMENTED) == [
         "function semsg.pause()", "schema semsg", "type semsg.problem", "view semsg.status"]

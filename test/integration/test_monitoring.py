@@ -1,4 +1,4 @@
-"""semsg.metrics, and the exporter's configuration, alert rules and dashboard that are built on it."""
+"""semsg.metrics, and the exporter's configuration, alert rules and dashboard built on it."""
 
 import json
 import re
