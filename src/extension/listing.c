@@ -73,6 +73,25 @@ semsg_source_from_sql(Datum source)
 						 .schema = DatumGetObjectId(attribute(row, "schema"))};
 }
 
+Datum
+semsg_required_attribute(HeapTupleHeader row, const char *name)
+{
+	Datum value = attribute(row, name);
+
+	if (!value)
+		elog(ERROR, "%s must not be NULL", name);
+	return value;
+}
+
+SemsgScan
+semsg_scan_for_run(HeapTupleHeader run)
+{
+	Datum prefixes = semsg_required_attribute(run, "prefixes");
+
+	return (SemsgScan){.path = string_attribute(run, "path"),
+					   .prefixes = semsg_prefixes_from_array(DatumGetArrayTypeP(prefixes))};
+}
+
 bool
 semsg_names_on_wire(SemsgText given, SemsgNameSpace *space, SemsgText *name, SemsgText *file)
 {

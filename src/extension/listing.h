@@ -55,7 +55,15 @@ struct SemsgScan
 	int64 invalid; /* rows whose names have no normal form */
 };
 
+/* Passes on an argument of the calling function. */
+#define SQL_ARGUMENT(number, type)                                                                 \
+	((SemsgArgument){(type), PG_GETARG_DATUM(number), PG_ARGISNULL(number)})
+
 extern SemsgSource semsg_source_from_sql(Datum source);
+extern Datum semsg_required_attribute(HeapTupleHeader row, const char *name);
+
+/* Sets the path and the prefixes from a row of semsg_internal.run. */
+extern SemsgScan semsg_scan_for_run(HeapTupleHeader run);
 
 /* A name as it would be sent, and its normal form.  False if it has none. */
 extern bool semsg_names_on_wire(SemsgText given, SemsgNameSpace *space, SemsgText *name,

@@ -71,3 +71,13 @@ semsg_checksum_parse(SemsgText type, SemsgText text, SemsgChecksum *checksum)
 	return read_value(semsg_text_trim(semsg_text_from((SemsgText){text.data, end}, start)),
 					  checksum->value);
 }
+
+const char *
+semsg_checksum_wire_type(const SemsgChecksum *checksum)
+{
+	if (strcmp(checksum->type, "adler32") == 0)
+		return "AD";
+	if (strcmp(checksum->type, "md5") == 0)
+		return "MD";
+	return strcmp(checksum->type, "cksum") == 0 ? "CS" : checksum->type;
+}

@@ -23,4 +23,7 @@ typedef struct SemsgChecksum
  */
 extern bool semsg_checksum_parse(SemsgText type, SemsgText text, SemsgChecksum *checksum);
 
+/* The type as AddReplica spells it. */
+extern const char *semsg_checksum_wire_type(const SemsgChecksum *checksum);
+
 #endif

@@ -79,7 +79,7 @@ COMMENT ON VIEW semsg.listings IS 'the queries that list files, supplied or of a
 
 -- The named listing, or by default all of one kind.
 CREATE FUNCTION semsg_internal.sources(listing text) RETURNS semsg_internal.source[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     sources semsg_internal.source[];
 BEGIN
