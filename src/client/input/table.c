@@ -115,8 +115,17 @@ make_row(const SemsgRows *rows, const SemsgLayout *layout, SemsgCells *cells, Se
 	if (!semsg_layout_apply(layout, rows->shape, cells, row, error))
 		return false;
 	for (int i = 0; i < rows->shape->field_count; i++)
-		if (row[i].type == SEMSG_STRING && !semsg_rows_check_encoding(rows, row[i].text, error))
+	{
+		if (row[i].type != SEMSG_STRING)
+			continue;
+		if (!semsg_rows_check_encoding(rows, row[i].text, error))
 			return false;
+		if (memmem(row[i].text.data, row[i].text.length, "\033[", 2))
+		{
+			semsg_fail(error, "\"%s\" holds a terminal's colour codes", SEMSG_EXCERPT(row[i].text));
+			return semsg_hint(error, "Make the list again with --color=never.");
+		}
+	}
 	if (!layout->has_full_paths || semsg_is_full_path(file->text))
 		return true;
 	semsg_fail(error, "\"%s\" is not a full path or URL, unlike the other names",
