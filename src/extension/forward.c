@@ -58,7 +58,8 @@ matches(const SemsgForwarding *forwarding, const SemsgEnvelope *envelope, SemsgT
 	while (semsg_pack_next(&reader, &entry))
 	{
 		if (semsg_name_normalize(semsg_entry_file(&entry), &space, &name, &error) &&
-			semsg_prefixes_cover(&forwarding->prefixes, name))
+			(semsg_prefixes_cover(&forwarding->prefixes, name) ||
+			 semsg_concerns_no_file(entry.command, name)))
 			return true;
 	}
 	return false;

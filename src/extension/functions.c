@@ -180,7 +180,7 @@ semsg_command_fields(PG_FUNCTION_ARGS)
 	semsg_begin_result(fcinfo);
 	for (SemsgCommandId id = 0; id < SEMSG_COMMAND_COUNT; id++)
 	{
-		for (int i = 0; i < semsg_commands[id].field_count; i++)
+		for (int i = 0; semsg_is_notification(id) && i < semsg_commands[id].field_count; i++)
 		{
 			const SemsgFieldSpec *field = &semsg_commands[id].fields[i];
 

@@ -151,8 +151,8 @@ want_everywhere(void)
 
 	foreach (cell, databases)
 	{
-		for (SemsgRole role = 0; role < SEMSG_ROLE_COUNT; role++)
-			want(lfirst_oid(cell), role);
+		want(lfirst_oid(cell), SEMSG_PUBLISHER);
+		want(lfirst_oid(cell), SEMSG_APPLIER);
 	}
 	list_free(databases);
 }
@@ -199,9 +199,9 @@ note_stop(Task *task)
 static bool
 start(Task *task)
 {
-	BackgroundWorker worker = describe_worker(semsg_role_name(task->role),
-											  task->role == SEMSG_PUBLISHER ? "semsg_publisher_main"
-																			: "semsg_applier_main");
+	static const char *const mains[] = {"semsg_publisher_main", "semsg_applier_main",
+										"semsg_reconciler_main"};
+	BackgroundWorker worker = describe_worker(semsg_role_name(task->role), mains[task->role]);
 
 	snprintf(worker.bgw_name, sizeof(worker.bgw_name), "%s for database %u", worker.bgw_type,
 			 task->database);
@@ -232,10 +232,11 @@ report_shortage(bool short_of_slots)
 	else if (!shortage_logged &&
 			 semsg_has_passed(semsg_after(short_of_slots_since, SLOT_PATIENCE_MS)))
 	{
-		ereport(WARNING, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-						  errmsg("semsg is out of background worker slots"),
-						  errhint("Raise max_worker_processes. semsg needs one slot, and up to two "
-								  "more for each database that uses it.")));
+		ereport(WARNING,
+				(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				 errmsg("semsg is out of background worker slots"),
+				 errhint("Raise max_worker_processes. semsg needs one slot, and up to three "
+						 "more for each database that uses it.")));
 		shortage_logged = true;
 	}
 }

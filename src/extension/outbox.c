@@ -219,7 +219,7 @@ semsg_outbox_add(const SemsgEntry *entry)
 	PreventCommandIfParallelMode("a notification");
 
 	SemsgText file = semsg_entry_file(entry);
-	SemsgText name = semsg_name_to_send(file);
+	SemsgText name = semsg_is_notification(entry->command) ? semsg_name_to_send(file) : file;
 	SemsgEntry mapped;
 	SemsgError error;
 

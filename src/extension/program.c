@@ -82,6 +82,8 @@ semsg_handler_problem(PG_FUNCTION_ARGS)
 
 	if (!semsg_command_find(semsg_text(text_to_cstring(PG_GETARG_TEXT_PP(0))), &command))
 		PG_RETURN_TEXT_P(cstring_to_text("there is no such command"));
+	if (!semsg_is_notification(command))
+		PG_RETURN_TEXT_P(cstring_to_text("semsg answers that command itself"));
 
 	const char *problem = problem_with(copy_function(PG_GETARG_OID(1)), &semsg_commands[command]);
 

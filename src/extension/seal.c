@@ -196,7 +196,8 @@ seal_group(Sealer *sealer, const SemsgGroup *group)
 			continue;
 		for (size_t i = 0; i < group->count; i++)
 		{
-			if (!semsg_prefixes_cover(&route->prefixes, group->items[i].name))
+			if (!semsg_prefixes_cover(&route->prefixes, group->items[i].name) &&
+				!semsg_concerns_no_file(group->command, group->items[i].name))
 				continue;
 			add_to_message(sealer, route, group->command, &group->items[i]);
 			routed[i] = true;
@@ -243,13 +244,26 @@ seal_batch(Sealer *sealer)
 SemsgDrained
 semsg_seal_round(SemsgDrainCursor *cursor)
 {
+	return semsg_seal_round_with(cursor, NULL, NULL);
+}
+
+SemsgDrained
+semsg_seal_round_with(SemsgDrainCursor *cursor, SemsgAddEntries add, void *argument)
+{
 	/* Taken first, so that entries which commit with a new route are not seen without it. */
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Sealer *sealer = begin_sealing(NULL);
-	SemsgDrained drained = {0};
+	SemsgDrained drained = {.oldest = DT_NOEND};
 
-	if (sealer->route_count > 0)
+	if (sealer->route_count > 0 && cursor)
 		drained = semsg_drain(cursor, snapshot, sealer->batcher);
+	if (sealer->route_count > 0 && add && !drained.more)
+	{
+		PushActiveSnapshot(snapshot);
+		drained.entries += add(sealer->batcher, argument);
+		PopActiveSnapshot();
+		drained.oldest = Min(drained.oldest, sealer->sealed_at);
+	}
 	UnregisterSnapshot(snapshot);
 
 	if (drained.entries > 0)

@@ -10,4 +10,14 @@
 /* Seals one round of the outbox, if there is a route.  Needs the sealing lock. */
 extern SemsgDrained semsg_seal_round(SemsgDrainCursor *cursor);
 
+/* Returns how many entries it has added. */
+typedef int (*SemsgAddEntries)(SemsgBatcher *batcher, void *argument);
+
+/*
+ * The same, and unless the result says that there is more, "add" is then called in the snapshot
+ * that has just been drained.  Without a cursor, its entries go ahead of the outbox.
+ */
+extern SemsgDrained semsg_seal_round_with(SemsgDrainCursor *cursor, SemsgAddEntries add,
+										  void *argument);
+
 #endif

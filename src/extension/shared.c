@@ -46,13 +46,17 @@ static shmem_startup_hook_type previous_startup_hook;
 const char *
 semsg_role_name(SemsgRole role)
 {
-	return role == SEMSG_PUBLISHER ? "publisher" : "applier";
+	static const char *const names[] = {"publisher", "applier", "reconciler"};
+
+	return names[role];
 }
 
 const char *
 semsg_role_kind(SemsgRole role)
 {
-	return role == SEMSG_PUBLISHER ? "route" : "subscription";
+	static const char *const kinds[] = {"route", "subscription", "run"};
+
+	return kinds[role];
 }
 
 static Size

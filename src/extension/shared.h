@@ -13,6 +13,7 @@ typedef enum SemsgRole
 {
 	SEMSG_PUBLISHER,
 	SEMSG_APPLIER,
+	SEMSG_RECONCILER, /* runs only on request, while there are runs to serve */
 	SEMSG_ROLE_COUNT
 } SemsgRole;
 
@@ -20,6 +21,7 @@ typedef enum SemsgRole
 #define SEMSG_NEWS_OUTBOX 0x01
 #define SEMSG_NEWS_STAND_IN 0x02 /* a user's transaction has done some of its work */
 #define SEMSG_NEWS_CONFIGURATION 0x04
+#define SEMSG_NEWS_RUNS 0x80
 
 typedef enum SemsgRequestType
 {
@@ -35,10 +37,10 @@ typedef struct SemsgRequest
 	SemsgRole role;
 } SemsgRequest;
 
-/* "publisher" or "applier" */
+/* "publisher", "applier" or "reconciler" */
 extern const char *semsg_role_name(SemsgRole role);
 
-/* What the role serves: "route" or "subscription" */
+/* What the role serves: "route", "subscription" or "run" */
 extern const char *semsg_role_kind(SemsgRole role);
 
 extern void semsg_request_shared_memory(void);

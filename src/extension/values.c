@@ -166,6 +166,13 @@ column_for(TupleDesc columns, const SemsgFieldSpec *field)
 	return (uint8) (number - 1);
 }
 
+/* Of Reconcile, only the prefix shows. */
+static int
+shown_fields(SemsgCommandId id)
+{
+	return semsg_is_notification(id) ? semsg_commands[id].field_count : 1;
+}
+
 void
 semsg_look_up_entry_type(SemsgEntryType *type)
 {
@@ -173,7 +180,7 @@ semsg_look_up_entry_type(SemsgEntryType *type)
 	type->columns = lookup_rowtype_tupdesc_copy(type->oid, -1);
 	for (SemsgCommandId id = 0; id < SEMSG_COMMAND_COUNT; id++)
 	{
-		for (int i = 0; i < semsg_commands[id].field_count; i++)
+		for (int i = 0; i < shown_fields(id); i++)
 			type->column_of[id][i] = column_for(type->columns, &semsg_commands[id].fields[i]);
 	}
 }
@@ -196,7 +203,7 @@ semsg_entry_to_sql(const SemsgEntryType *type, const SemsgEntry *entry, int numb
 	SemsgError error;
 
 	memset(nulls, true, sizeof(nulls));
-	for (int i = 0; i < command->field_count; i++)
+	for (int i = 0; i < shown_fields(entry->command); i++)
 	{
 		const SemsgValue *value = &entry->values[i];
 		int column = type->column_of[entry->command][i];

@@ -34,10 +34,9 @@ wake(const Wakeups *wakeups)
 		if (wakeups->news[role] != 0)
 			semsg_wake_worker(role, wakeups->news[role]);
 		if (wakeups->configuration)
-		{
 			semsg_wake_worker(role, SEMSG_NEWS_CONFIGURATION);
+		if (role == SEMSG_RECONCILER ? wakeups->news[role] != 0 : wakeups->configuration)
 			semsg_ask_launcher(SEMSG_REQUEST_START, role);
-		}
 	}
 	if (wakeups->all_databases)
 		semsg_ask_launcher(SEMSG_REQUEST_START_ALL, SEMSG_PUBLISHER);

@@ -49,7 +49,8 @@ static TimestampTz statistics_due = SEMSG_NEVER;
 static TimestampTz pruning_due;
 static volatile sig_atomic_t cancelled;
 
-static void __attribute__((noreturn)) retire(void)
+void
+semsg_retire(void)
 {
 	semsg_ask_launcher(SEMSG_REQUEST_RETIRE, self->role);
 	proc_exit(0);
@@ -82,7 +83,7 @@ semsg_begin_work(const char *activity)
 		extension = get_extension_oid("semsg", true);
 	LockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock);
 	if (!OidIsValid(extension) || extension != get_extension_oid("semsg", true))
-		retire();
+		semsg_retire();
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 }
@@ -163,7 +164,7 @@ configure(void)
 	ListCell *cell;
 
 	if (!semsg_enabled)
-		retire();
+		semsg_retire();
 
 	semsg_begin_work("reading the configuration");
 	if ((problem = semsg_version_problem()) != NULL)
@@ -171,14 +172,14 @@ configure(void)
 		if (self->role == SEMSG_PUBLISHER)
 			ereport(WARNING, (errmsg("semsg cannot run in database %u: %s", MyDatabaseId, problem),
 							  errhint("Run ALTER EXTENSION semsg UPDATE there.")));
-		retire();
+		semsg_retire();
 	}
 	if (semsg_plain_query("SELECT FROM semsg_internal.paused").count > 0)
-		retire();
+		semsg_retire();
 
 	endpoints = semsg_load_endpoints(endpoints, self->role, false, endpoints_context, &closed);
-	if (endpoints == NIL)
-		retire();
+	if (endpoints == NIL && self->role != SEMSG_RECONCILER)
+		semsg_retire();
 	foreach (cell, closed)
 		semsg_forget_conditions(lfirst(cell));
 	self->configure();
@@ -322,8 +323,9 @@ semsg_run_worker(const SemsgWorker *worker, Oid database)
 	cycle_context = AllocSetContextCreate(TopMemoryContext, "semsg cycle", ALLOCSET_DEFAULT_SIZES);
 	endpoints_context =
 		AllocSetContextCreate(TopMemoryContext, "semsg endpoints", ALLOCSET_SMALL_SIZES);
-	wait_event =
-		SEMSG_WAIT_EVENT(self->role == SEMSG_PUBLISHER ? "SemsgPublisherMain" : "SemsgApplierMain");
+	wait_event = SEMSG_WAIT_EVENT(self->role == SEMSG_PUBLISHER ? "SemsgPublisherMain"
+								  : self->role == SEMSG_APPLIER ? "SemsgApplierMain"
+																: "SemsgReconcilerMain");
 	semsg_begin_conditions(self->role);
 
 	for (;;)

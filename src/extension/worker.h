@@ -23,6 +23,9 @@ typedef struct SemsgWorker
 
 extern void semsg_run_worker(const SemsgWorker *worker, Oid database) __attribute__((noreturn));
 
+/* Ends the worker, which the launcher starts again only when it is asked to. */
+extern void semsg_retire(void) __attribute__((noreturn));
+
 /* The activity shows in pg_stat_activity. */
 extern void semsg_begin_work(const char *activity);
 
@@ -37,5 +40,6 @@ extern const char *semsg_version_problem(void);
 
 extern PGDLLEXPORT void semsg_publisher_main(Datum database);
 extern PGDLLEXPORT void semsg_applier_main(Datum database);
+extern PGDLLEXPORT void semsg_reconciler_main(Datum database);
 
 #endif

@@ -14,6 +14,7 @@
 	FIELD(tag, column, SEMSG_STRING, SEMSG_KIND_TEXT, false, NULL, writes)
 #define CHOICE(tag, column, letters)                                                               \
 	FIELD(tag, column, SEMSG_STRING, SEMSG_KIND_CHOICE, false, letters, 0)
+#define COUNT(tag, column) FIELD(tag, column, SEMSG_INT64, SEMSG_KIND_SIZE, false, NULL, 0)
 #define FILENAME(writes) NAME("Filename", "filename", writes)
 
 const SemsgCommand semsg_commands[SEMSG_COMMAND_COUNT] = {
@@ -87,6 +88,22 @@ const SemsgCommand semsg_commands[SEMSG_COMMAND_COUNT] = {
 					FILENAME(0),
 					FIELD("ACLEntries", "aclentries", SEMSG_STRING, SEMSG_KIND_ACL, true, NULL,
 						  SEMSG_WRITES_MODE | SEMSG_WRITES_ACL),
+				},
+		},
+	[SEMSG_RECONCILE] =
+		{
+			.name = "Reconcile",
+			.field_count = 8,
+			.fields =
+				{
+					FILENAME(0),
+					TEXT("Peer", "peer", 0),
+					TEXT("Run", "run", 0),
+					TEXT("Verb", "verb", 0),
+					COUNT("Step", "step"),
+					COUNT("Part", "part"),
+					COUNT("Total", "total"),
+					TEXT("Data", "data", 0),
 				},
 		},
 };

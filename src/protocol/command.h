@@ -17,8 +17,38 @@ typedef enum SemsgCommandId
 	SEMSG_CHMOD,
 	SEMSG_CHOWN,
 	SEMSG_SET_ACL,
+	SEMSG_RECONCILE,
 	SEMSG_COMMAND_COUNT
 } SemsgCommandId;
+
+/* Reconcile is a talk between two databases.  No user sends or handles it, and it changes no file.
+ */
+static inline bool
+semsg_is_notification(SemsgCommandId id)
+{
+	return id != SEMSG_RECONCILE;
+}
+
+/* The fields of Reconcile, which docs/drift.md describes. */
+enum
+{
+	SEMSG_RECONCILE_PREFIX,
+	SEMSG_RECONCILE_PEER,
+	SEMSG_RECONCILE_RUN,
+	SEMSG_RECONCILE_VERB,
+	SEMSG_RECONCILE_STEP,
+	SEMSG_RECONCILE_PART,
+	SEMSG_RECONCILE_TOTAL,
+	SEMSG_RECONCILE_DATA
+};
+
+/* Whether an entry with this normal name is about no file, as a ping is, and so passes any prefix.
+ */
+static inline bool
+semsg_concerns_no_file(SemsgCommandId id, SemsgText name)
+{
+	return id == SEMSG_RECONCILE && semsg_text_equal(name, SEMSG_LITERAL("*"));
+}
 
 #define SEMSG_MAX_FIELDS 12
 

@@ -4,6 +4,7 @@
  */
 #include "protocol/hash.h"
 
+#include <endian.h>
 #include <sys/random.h>
 
 #include "protocol/word.h"
@@ -61,7 +62,7 @@ semsg_hash(const SemsgHashKey *key, SemsgText text)
 	size_t i = 0;
 
 	for (; i + SEMSG_WORD_SIZE <= text.length; i += SEMSG_WORD_SIZE)
-		absorb(v, semsg_word_at(text.data + i));
+		absorb(v, le64toh(semsg_word_at(text.data + i)));
 	for (int shift = 0; i < text.length; i++, shift += 8)
 		last |= (uint64_t) (unsigned char) text.data[i] << shift;
 	absorb(v, last);

@@ -14,7 +14,7 @@ typedef struct SemsgHashKey
 
 extern SemsgHashKey semsg_hash_random_key(void);
 
-/* The result depends on the machine's byte order, so it must not be stored or sent. */
+/* Reconcile sends these, so the result is the same on every machine and must never change. */
 extern uint64_t semsg_hash(const SemsgHashKey *key, SemsgText text);
 
 #endif

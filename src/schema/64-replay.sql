@@ -44,7 +44,7 @@ BEGIN
                    (m.sealed_at <= coalesce(until, 'infinity')
                     AND coalesce(m.command = ANY (commands), true)) AS asked
             FROM semsg_internal.sent_message m, semsg_internal.split_pack(m.pack) e
-            WHERE m.round >= first_round
+            WHERE m.round >= first_round AND m.command <> 'Reconcile'
               AND coalesce(m.command = ANY (carrier.commands), true)
               AND semsg_internal.file_within(e.file, carrier.prefixes)
               AND semsg_internal.file_within(e.file, prefixes)),

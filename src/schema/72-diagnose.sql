@@ -106,7 +106,7 @@ LANGUAGE sql BEGIN ATOMIC
     UNION ALL
     SELECT 'warning', 'handler for ' || command, 'a sender is trusted for it, but there is none',
            'Its entries are skipped. Call semsg.attach() or semsg.set_handler().'
-    FROM (SELECT unnest(commands) FROM semsg_internal.trust
+    FROM (SELECT unnest(array_remove(commands, 'Reconcile')) FROM semsg_internal.trust
           EXCEPT SELECT command FROM semsg.handlers) unhandled (command)
     UNION ALL
     SELECT 'error', 'handler for ' || command, format('function %s: %s', function, problem),
