@@ -155,10 +155,15 @@ class Installation:
         The server frees little at exit, and measures its stack by the addresses of locals.
         """
         runtime = run(["cc", "-print-file-name=libasan.so"]).stdout.strip()
+        # Otherwise ASan starts inside p11-kit's call of newlocale(), and ruins the locale's lock.
+        starter = self.root / "start-asan.so"
+        run(["cc", "-shared", "-fPIC", "-fsanitize=address", "-Wl,-z,initfirst", "-o", starter,
+             "-x", "c", "-"], stdin="int nothing;")
+        starter.chmod(0o755)
         wrapper = self.program("postgres")
         server = wrapper.rename(self.program("postgres.real"))
         wrapper.write_text(f"""#!/bin/sh
-export LD_PRELOAD={shlex.quote(runtime)}
+export LD_PRELOAD={shlex.quote(f'{runtime}:{starter}')}
 export ASAN_OPTIONS=abort_on_error=1:detect_leaks=0:detect_stack_use_after_return=0
 export UBSAN_OPTIONS=abort_on_error=1:halt_on_error=1:print_stacktrace=1
 exec {shlex.quote(str(server))} "$@"
