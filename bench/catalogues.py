@@ -1,0 +1,77 @@
+"""Measures what one entry costs in each catalogue as it grows, and prints the docs' tables.
+
+Buffers are the pages of the catalogue's tables and indexes that were touched, which no other load
+on the machine can change. CPU time is the backend's. Both include the writer's own change.
+"""
+
+import argparse
+import sys
+
+import psutil
+import psycopg
+
+from harness import catalogues
+from harness.catalogues import SWITCHES, WORKLOADS, Workload
+from harness.database import Database
+from harness.installation import Installation
+from harness.postgres import Postgres, Settings
+from harness.process import exit_on_signals
+
+SETTINGS: Settings = {"shared_buffers": "1GB", "max_wal_size": "8GB", "autovacuum": "off"}
+ENTRIES = 2000
+ROUNDS = 3
+
+
+def measure(database: Database, workload: Workload) -> tuple[float, float]:
+    """Buffers and microseconds for each entry."""
+    backend = psutil.Process(database.value("SELECT pg_backend_pid()"))
+    with database.connection.transaction():
+        buffers = -catalogues.counted(database, workload.catalogue, "blocks_fetched")
+        seconds = -sum(backend.cpu_times()[:2])
+        database.execute(workload.work)
+        seconds += sum(backend.cpu_times()[:2])
+        buffers += catalogues.counted(database, workload.catalogue, "blocks_fetched")
+        entries = database.value(workload.count)
+        raise psycopg.Rollback
+    if entries != ENTRIES:
+        raise RuntimeError(f"{workload.catalogue} {workload.name}: {entries} entries")
+    return buffers / ENTRIES, seconds / ENTRIES * 1e6
+
+
+def measure_all(server: Postgres, files: int) -> dict[Workload, tuple[float, float]]:
+    """The buffers of each workload's first round, and the CPU time of its fastest."""
+    results = {}
+    with server.create_database(f"files_{files}") as database:
+        database.execute("CREATE EXTENSION semsg")
+        for schema in sorted({schema for schema, _, _ in SWITCHES.values()}):
+            print(f"loading {files} files into {schema}", file=sys.stderr)
+            catalogues.load(database, schema, files)
+        catalogues.choose_sample(database, files, ENTRIES)
+        for catalogue in SWITCHES:
+            catalogues.enable(database, catalogue)
+            for workload in (w for w in WORKLOADS if w.catalogue == catalogue):
+                rounds = [measure(database, workload) for _ in range(ROUNDS)]
+                results[workload] = rounds[0][0], min(cpu for _, cpu in rounds)
+            database.execute(f"SELECT {SWITCHES[catalogue][1]}.disable()")
+    server.drop_database(database.name)
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", type=int, nargs="*", default=[100_000, 1_000_000])
+    sizes = parser.parse_args().files
+    with Postgres(Installation(), SETTINGS) as server:
+        results = [measure_all(server, files) for files in sizes]
+
+    print("| Per entry |", *(f"{unit}, {files:,} files |"
+                             for unit in ("Buffers", "CPU µs") for files in sizes))
+    print("|---|" + "--:|" * 2 * len(sizes))
+    for workload in WORKLOADS:
+        print(f"| {workload.catalogue} {workload.name} |",
+              *(f"{result[workload][unit]:.0f} |" for unit in (0, 1) for result in results))
+
+
+if __name__ == "__main__":
+    exit_on_signals()
+    main()
