@@ -24,7 +24,8 @@ END $$;
 CREATE FUNCTION semsg_internal.run_comparison(
     caller oid, dump regclass, prefix text, dumped_at timestamptz, listing text, attributes text[])
 RETURNS bigint
-LANGUAGE plpgsql SET enable_seqscan = on SET enable_bitmapscan = on SET enable_nestloop = off AS $$
+LANGUAGE plpgsql SET enable_seqscan = on SET enable_bitmapscan = on SET enable_nestloop = off
+SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
     sources semsg_internal.source[] := semsg_internal.sources(listing);

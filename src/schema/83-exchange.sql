@@ -1,0 +1,278 @@
+-- Requests and replies between two databases, as Reconcile entries.  docs/drift.md has their form.
+--
+-- The applier only stores what it hears, and answers pings.  It changes no row that the reconciler
+-- or a user may have locked.
+
+-- The state of either end of a reconciliation.  One request is under way at a time.
+CREATE TABLE semsg_internal.exchange (
+    run bigint PRIMARY KEY REFERENCES semsg_internal.run ON DELETE CASCADE,
+    step int NOT NULL DEFAULT 0,        -- of the last request that was sent, or answered
+    verb text,
+    depth int NOT NULL DEFAULT 0,
+    buckets bigint[],
+    deadline timestamptz,
+    refusal text,               -- what the peer may know of why the run failed
+    leaves_read boolean NOT NULL DEFAULT false,
+    files_read boolean NOT NULL DEFAULT false);
+
+-- The entries of the next request or reply.  A request to close has step 0.
+CREATE TABLE semsg_internal.heard_part (
+    run bigint,
+    step bigint,
+    part bigint,
+    total bigint NOT NULL,
+    verb text NOT NULL,
+    data text NOT NULL,
+    PRIMARY KEY (run, step, part));
+
+CREATE TABLE semsg_internal.ping (
+    run bigint REFERENCES semsg_internal.run ON DELETE CASCADE,
+    peer text,
+    sent_at timestamptz,
+    answered_at timestamptz,
+    PRIMARY KEY (run, peer));
+
+CALL semsg_internal.keep_in_dumps(
+    'semsg_internal.exchange', 'semsg_internal.heard_part', 'semsg_internal.ping');
+
+-- A pack of one entry.  The fields come in the command's order, and bytea is taken as on the wire.
+CREATE FUNCTION semsg_internal.make_entry(command text, VARIADIC fields "any") RETURNS bytea
+LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_make_entry';
+
+CREATE FUNCTION semsg_internal.queue_pack(pack bytea) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'semsg_queue_pack';
+
+CREATE FUNCTION semsg_internal.wake_reconciler() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_wake_reconciler';
+
+-- The data is ASCII.  Parts are small enough for the smallest max_message_size.
+CREATE FUNCTION semsg_internal.tell(
+    prefix text, peer text, token uuid, verb text, step bigint, data text DEFAULT '')
+RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    bytes bytea := convert_to(data, 'UTF8');
+    total int := greatest(1, (length(bytes) + 6999) / 7000);
+BEGIN
+    IF total > 1000 THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'a request or reply would exceed 7 MB';
+    END IF;
+    FOR part IN 1..total LOOP
+        PERFORM semsg_internal.queue_pack(semsg_internal.make_entry(
+            'Reconcile', prefix, peer, replace(token::text, '-', ''), verb, step, part, total,
+            substring(bytes FROM (part - 1) * 7000 + 1 FOR 7000)));
+    END LOOP;
+END $$;
+
+-- Why no message about a prefix can be sent, or NULL.  A ping's prefix is "*".
+CREATE FUNCTION semsg_internal.why_no_route(prefix text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN NOT EXISTS (
+    SELECT FROM semsg_internal.route r
+    WHERE coalesce('Reconcile' = ANY (r.commands), true)
+      AND (prefix = '*' OR semsg.name_within(prefix, r.prefixes)))
+THEN 'no route carries the command Reconcile' || coalesce(' for ' || nullif(prefix, '*'), '') END;
+
+CREATE FUNCTION semsg_internal.trusts_peer(peer text, prefix text) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM semsg_internal.trust t
+               WHERE t.subject = peer AND 'Reconcile' = ANY (t.commands)
+                 AND (prefix = '*' OR semsg.name_within(prefix, t.prefixes)));
+
+-- Why a peer has had its share of the reconciler, or NULL.
+CREATE FUNCTION semsg_internal.why_rationed(of_peer text) RETURNS text
+LANGUAGE sql
+RETURN (SELECT CASE WHEN count(*) FILTER (WHERE state = 'running') > 8
+                    THEN 'it has too many runs open for this database'
+                    WHEN count(*) > 1000 OR sum(worked) FILTER (WHERE state <> 'running') > '30 minutes'
+                    THEN 'it has done enough for this database in the last hour' END
+        FROM semsg_internal.run
+        WHERE kind = 'answer' AND peer = of_peer
+          AND coalesce(finished_at, 'infinity') > clock_timestamp() - interval '1 hour');
+
+-- Takes an entry that is addressed to this database, from a sender who is trusted for Reconcile.
+-- Returns false if it is of no use, as when its run has ended.  It must raise no error.
+CREATE FUNCTION semsg_internal.hear(
+    sender text, prefix text, token_text text, verb text, step bigint, part bigint, total bigint,
+    data text, within_trust boolean)
+RETURNS boolean
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    token uuid;
+    refusal text;
+    run_id bigint;
+BEGIN
+    IF token_text !~ '^[0123456789abcdef]{32}$' OR part NOT BETWEEN 1 AND total OR total > 1000
+       OR octet_length(data) > 7000 OR octet_length(prefix) > 4096 THEN
+        RETURN false;
+    END IF;
+    token := token_text;
+
+    IF verb = 'ping' THEN
+        PERFORM semsg_internal.tell('*', sender, token, 'pong', step);
+        RETURN true;
+    ELSIF verb = 'pong' THEN
+        UPDATE semsg_internal.ping p SET answered_at = clock_timestamp()
+        FROM semsg_internal.run r
+        WHERE r.token = token AND r.state = 'running' AND p.run = r.id AND p.peer = sender
+          AND p.answered_at IS NULL
+        RETURNING r.id INTO run_id;
+    ELSIF verb = 'open' AND NOT EXISTS (SELECT FROM semsg_internal.run r
+                                        WHERE r.token = token AND r.kind = 'answer') THEN
+        refusal := CASE WHEN NOT within_trust OR prefix = '*'
+                        THEN 'it does not trust this database for that prefix'
+                        ELSE coalesce(semsg_internal.why_no_route(prefix),
+                                      semsg_internal.why_rationed(sender)) END;
+        IF refusal IS NOT NULL THEN
+            PERFORM semsg_internal.tell('*', sender, token, 'refuse', step,
+                                        encode(convert_to(left(refusal, 200), 'UTF8'), 'escape'));
+            RETURN true;
+        END IF;
+        WITH answer AS (
+            INSERT INTO semsg_internal.run (kind, peer, prefixes, token, timeout)
+            VALUES ('answer', sender, ARRAY[prefix], token, '1 hour') RETURNING id, timeout)
+        INSERT INTO semsg_internal.exchange (run, deadline)
+        SELECT id, clock_timestamp() + timeout FROM answer;
+    END IF;
+
+    IF verb <> 'pong' AND within_trust THEN
+        INSERT INTO semsg_internal.heard_part AS h
+        SELECT r.id, CASE verb WHEN 'close' THEN 0 ELSE step END, part, total, verb, data
+        FROM semsg_internal.run r JOIN semsg_internal.exchange x ON x.run = r.id
+        WHERE r.token = token AND r.peer = sender AND r.state = 'running'
+          AND CASE WHEN verb IN ('reply', 'refuse') THEN r.kind = 'reconcile' AND step = x.step
+                   ELSE r.kind = 'answer' AND (verb = 'close' OR step = x.step + 1) END
+        ON CONFLICT DO NOTHING RETURNING h.run INTO run_id;
+    END IF;
+    PERFORM semsg_internal.wake_reconciler() WHERE run_id IS NOT NULL;
+    RETURN run_id IS NOT NULL;
+END $$;
+
+CREATE VIEW semsg_internal.heard_whole AS
+SELECT run, step FROM semsg_internal.heard_part GROUP BY run, step HAVING count(*) >= max(total);
+
+-- Removes and returns a request or reply, once all its parts have come.
+CREATE FUNCTION semsg_internal.take_heard(of_run bigint, OUT verb text, OUT data text)
+LANGUAGE sql BEGIN ATOMIC
+    WITH taken AS (
+        DELETE FROM semsg_internal.heard_part
+        WHERE run = of_run
+          AND step = (SELECT min(step) FROM semsg_internal.heard_whole WHERE run = of_run)
+        RETURNING *)
+    SELECT min(verb), string_agg(data, '' ORDER BY part) FROM taken;
+END;
+
+CREATE FUNCTION semsg_internal.warn_if_stopped() RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    reason text := coalesce((SELECT p.reason FROM semsg_internal.paused p),
+                            (semsg_internal.why_stopped()).problem);
+BEGIN
+    IF reason IS NOT NULL THEN
+        RAISE WARNING USING MESSAGE = 'the run will wait for semsg''s workers', DETAIL = reason;
+    END IF;
+END $$;
+
+-- Raises an error if this end is not set up to talk with the peer.
+CREATE FUNCTION semsg_internal.check_exchange(peer text, prefix text, timeout interval) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF (timeout BETWEEN '1 millisecond' AND '1 day') IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'timeout must be between a millisecond and a day';
+    ELSIF NOT semsg_internal.trusts_peer(peer, prefix) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = coalesce(peer || ' is not', 'no sender is') || ' trusted for the command Reconcile'
+                      || coalesce(' on ' || nullif(prefix, '*'), ''),
+            HINT = 'Each side must call semsg.trust() for the other, with Reconcile among the commands.';
+    ELSIF semsg_internal.why_no_route(prefix) IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = semsg_internal.why_no_route(prefix),
+            HINT = 'Add Reconcile to the commands of the route that reaches the peer.';
+    ELSIF NOT EXISTS (SELECT FROM semsg_internal.subscription s
+                      WHERE prefix = '*' OR semsg.name_within(prefix, s.prefixes)) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'no subscription would take the peer''s replies',
+            HINT = 'Call semsg.subscribe(), with prefixes that cover the whole of this one.';
+    ELSIF NOT EXISTS (SELECT FROM semsg_internal.identity WHERE cert IS NOT NULL) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'there is no certificate to sign requests with',
+            HINT = 'Call semsg.set_identity() with cert and key.';
+    END IF;
+END $$;
+
+CREATE FUNCTION semsg_internal.silence(peers text, timeout interval) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('timed out: %s did not answer within %s s. Check that the broker delivers both ways, and '
+              'that the peer runs, trusts this database for Reconcile and has a route that carries it.',
+              peers, trim_scale(extract(epoch FROM timeout)));
+
+CREATE FUNCTION semsg.ping(peer text DEFAULT NULL, timeout interval DEFAULT '10 seconds')
+RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    peers text[] := ARRAY(
+        SELECT t.subject FROM semsg_internal.trust t
+        WHERE 'Reconcile' = ANY (t.commands) AND coalesce(t.subject = semsg_internal.normal_dn(peer), true));
+    run_id bigint;
+BEGIN
+    peer := semsg_internal.normal_dn(peer);
+    PERFORM semsg_internal.check_exchange(coalesce(peer, peers[1]), '*', timeout),
+            semsg_internal.warn_if_stopped();
+    INSERT INTO semsg_internal.run (kind, peer, timeout) VALUES ('ping', peer, timeout)
+    RETURNING id INTO run_id;
+    INSERT INTO semsg_internal.ping SELECT run_id, unnest(peers);
+    RETURN run_id;
+END $$;
+COMMENT ON FUNCTION semsg.ping IS
+    'proves the whole path to a peer and back, or to every peer, and returns the run';
+
+CREATE FUNCTION semsg_internal.advance_ping(r semsg_internal.run) RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+DECLARE
+    silent text;
+    deadline timestamptz;
+BEGIN
+    PERFORM semsg_internal.tell('*', peer, r.token, 'ping', 1)
+    FROM semsg_internal.ping WHERE run = r.id AND sent_at IS NULL;
+    UPDATE semsg_internal.ping SET sent_at = clock_timestamp() WHERE run = r.id AND sent_at IS NULL;
+
+    SELECT string_agg(peer, ' and ' ORDER BY peer), max(sent_at) + r.timeout INTO silent, deadline
+    FROM semsg_internal.ping WHERE run = r.id AND answered_at IS NULL;
+    UPDATE semsg_internal.run SET progress = 'waiting for ' || silent WHERE id = r.id;
+    IF silent IS NULL THEN
+        PERFORM semsg_internal.end_run(r.id, NULL);
+    ELSIF deadline <= clock_timestamp() THEN
+        PERFORM semsg_internal.end_run(r.id, semsg_internal.silence(silent, r.timeout));
+    END IF;
+    RETURN deadline;
+END $$;
+
+CREATE VIEW semsg.pings AS
+SELECT run, peer, sent_at, answered_at - sent_at AS round_trip FROM semsg_internal.ping;
+COMMENT ON VIEW semsg.pings IS 'how long each peer took to answer a ping; NULL if it did not';
+
+CREATE FUNCTION semsg_internal.diagnose_peers() RETURNS SETOF semsg.problem
+LANGUAGE sql BEGIN ATOMIC
+    SELECT 'warning', 'peer ' || t.subject,
+           coalesce(semsg_internal.why_no_route('*'),
+                    'it did not answer the last ping; a broker may accept messages and drop them'),
+           'Check the routes and the trust on both sides, and prove the path with semsg.ping().'
+    FROM semsg_internal.trust t
+    WHERE 'Reconcile' = ANY (t.commands)
+      AND (semsg_internal.why_no_route('*') IS NOT NULL
+           OR (SELECT p.answered_at IS NULL
+               FROM semsg_internal.ping p JOIN semsg_internal.run r ON r.id = p.run
+               WHERE p.peer = t.subject AND r.state <> 'running' AND p.sent_at IS NOT NULL
+               ORDER BY r.id DESC LIMIT 1))
+    UNION ALL
+    SELECT 'warning', 'peers', 'no ping has shown that messages reach the peers',
+           'Call semsg.ping(). It catches a broker that accepts messages and drops them.'
+    WHERE EXISTS (SELECT FROM semsg_internal.trust WHERE 'Reconcile' = ANY (commands))
+      AND NOT EXISTS (SELECT FROM semsg_internal.ping)
+      AND NOT EXISTS (SELECT FROM semsg_internal.run WHERE peer IS NOT NULL AND state = 'done');
+END;
+
+CALL semsg_internal.allow('monitor', 'SELECT ON semsg.pings');
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.ping');

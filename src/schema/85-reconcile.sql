@@ -1,0 +1,297 @@
+-- Reconciliation with a live peer: the end that asks, and the end that answers.
+
+CREATE FUNCTION semsg.reconcile(
+    peer text, prefix text, listing text DEFAULT NULL, attributes text[] DEFAULT NULL,
+    timeout interval DEFAULT '1 minute')
+RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    scope record := semsg_internal.scope_of(prefix);
+    run_id bigint;
+BEGIN
+    peer := semsg_internal.normal_dn(semsg_internal.required(peer, 'peer'));
+    IF scope.prefixes[1] = '*' OR cardinality(scope.prefixes) > 1 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('the files under %s are not under one path or URL on the wire', prefix),
+            HINT = 'Reconcile each host, or each path in semsg.name_maps, by itself.';
+    END IF;
+    PERFORM semsg_internal.check_exchange(peer, scope.prefixes[1], timeout);
+
+    INSERT INTO semsg_internal.run (kind, peer, listing, prefixes, path, attributes, timeout)
+    VALUES ('reconcile', peer, listing, scope.prefixes, scope.path,
+            semsg_internal.common_attributes(semsg_internal.sources(listing), attributes), timeout)
+    RETURNING id INTO run_id;
+    INSERT INTO semsg_internal.exchange VALUES (run_id);
+    PERFORM semsg_internal.warn_if_stopped();
+    RETURN run_id;
+END $$;
+COMMENT ON FUNCTION semsg.reconcile IS
+    'starts to find the files under a prefix that differ from a peer''s, and returns the run';
+
+CREATE FUNCTION semsg_internal.ask(
+    r semsg_internal.run, verb text, depth int, buckets bigint[], request jsonb)
+RETURNS void
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    next_step int;
+BEGIN
+    UPDATE semsg_internal.exchange x
+    SET step = x.step + 1, verb = verb, depth = depth, buckets = buckets,
+        deadline = clock_timestamp() + r.timeout
+    WHERE x.run = r.id RETURNING x.step INTO next_step;
+    PERFORM semsg_internal.tell(r.prefixes[1], r.peer, r.token, verb, next_step, request::text);
+    UPDATE semsg_internal.run
+    SET progress = CASE verb WHEN 'open' THEN 'waiting for the peer''s first reply'
+                             ELSE format('request %s, at depth %s', next_step, depth) END
+    WHERE id = r.id;
+END $$;
+
+-- Goes on with the shallowest open buckets, and ends the run if there are none.
+CREATE FUNCTION semsg_internal.ask_next(r semsg_internal.run, files_read boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    depth int := (SELECT min(b.depth) FROM semsg_internal.open_bucket b WHERE b.run = r.id);
+    -- Then a hash for each file costs less than another round trip.
+    small boolean := depth = 44 OR greatest(r.files_here, r.files_there) >> depth <= 32;
+    verb text := CASE WHEN (small OR depth = 20) AND NOT files_read THEN 'load'
+                      WHEN small THEN 'files' ELSE 'split' END;
+    buckets bigint[] := ARRAY(
+        SELECT b.bucket FROM semsg_internal.open_bucket b WHERE b.run = r.id AND b.depth = depth
+        ORDER BY 1 LIMIT CASE verb WHEN 'files' THEN 256 WHEN 'split' THEN 4096 END);
+    request jsonb := semsg_internal.buckets_to_json(depth, buckets);
+BEGIN
+    IF depth IS NULL THEN
+        PERFORM semsg_internal.end_run(r.id, NULL);
+        RETURN;
+    END IF;
+    IF verb <> 'load' THEN
+        DELETE FROM semsg_internal.open_bucket b
+        WHERE b.run = r.id AND b.depth = depth AND b.bucket <= buckets[cardinality(buckets)];
+    END IF;
+    IF verb = 'files' THEN
+        request := request || jsonb_build_object('hashes', ARRAY(
+            SELECT semsg_internal.base64(coalesce(h.hashes, ''))
+            FROM unnest(buckets) b LEFT JOIN (
+                SELECT f.place >> (48 - depth) AS bucket,
+                       string_agg(DISTINCT int4send((f.listed).hash::bit(32)::int), '') AS hashes
+                FROM semsg_internal.files_in(r.id, depth, buckets) f GROUP BY 1) h ON h.bucket = b
+            ORDER BY b));
+    END IF;
+    PERFORM semsg_internal.ask(r, verb, depth, buckets, request);
+END $$;
+
+CREATE FUNCTION semsg_internal.open_children(
+    r semsg_internal.run, x semsg_internal.exchange, reply jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    below int := semsg_internal.child_depth(x.depth);
+    children bigint[] := semsg_internal.children(x.depth, x.buckets);
+    ours bytea := semsg_internal.digests(r.id, below, children);
+    theirs bytea := decode(reply ->> 'digests', 'base64');
+    their_count bigint := reply ->> 'count';
+BEGIN
+    IF (length(theirs) = length(ours) AND their_count >= 0) IS NOT TRUE THEN
+        RAISE protocol_violation USING MESSAGE = 'the peer''s reply does not fit the request';
+    END IF;
+    UPDATE semsg_internal.run SET files_there = their_count WHERE id = r.id AND x.depth = 0;
+
+    INSERT INTO semsg_internal.open_bucket
+    SELECT r.id, below, c.bucket FROM unnest(children) WITH ORDINALITY c (bucket, n)
+    WHERE substring(ours FROM c.n::int * 4 - 3 FOR 4) <> substring(theirs FROM c.n::int * 4 - 3 FOR 4);
+    IF (SELECT count(*) FROM semsg_internal.open_bucket WHERE run = r.id) > 2000000 THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'too many files differ; use a narrower prefix';
+    END IF;
+END $$;
+
+CREATE FUNCTION semsg_internal.record_findings(
+    r semsg_internal.run, x semsg_internal.exchange, reply jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF (jsonb_array_length(reply -> 'files') <= 16384
+        AND jsonb_typeof(reply -> 'lacks') = 'array') IS NOT TRUE THEN
+        RAISE protocol_violation USING MESSAGE = 'the peer''s reply does not fit the request';
+    ELSIF r.findings > 20000000 THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'too many files differ; use a narrower prefix';
+    END IF;
+
+    WITH own AS (SELECT * FROM semsg_internal.files_in(r.id, x.depth, x.buckets)),
+    lacking AS (
+        SELECT DISTINCT (l ->> 0)::bigint AS bucket, (l ->> 1)::bigint AS hash
+        FROM jsonb_array_elements(reply -> 'lacks') l),
+    here AS (
+        SELECT o.listed AS f, l.hash IS NULL AS agreed
+        FROM own o LEFT JOIN lacking l ON (l.bucket, l.hash) = (o.place >> (48 - x.depth), (o.listed).hash)
+        WHERE o.writes IS NULL),
+    there AS MATERIALIZED (
+        SELECT semsg_internal.file_from_json(r.token, j) AS f FROM jsonb_array_elements(reply -> 'files') j),
+    busy AS (
+        SELECT place, bit_or(writes) AS writes
+        FROM (SELECT place, writes FROM own WHERE writes IS NOT NULL
+              UNION ALL
+              SELECT (b ->> 0)::bigint, (b ->> 1)::int FROM jsonb_array_elements(reply -> 'busy') b) b
+        GROUP BY place),
+    -- A file that is listed twice is in order if the ends agree on one of its rows.
+    pairs AS (
+        SELECT DISTINCT ON (1) coalesce((h.f).file, (t.f).file) AS file,
+               coalesce((h.f).place, (t.f).place) AS place, h.f AS ours, t.f AS theirs,
+               CASE WHEN h.agreed THEN '{}' ELSE semsg_internal.differences(h.f, t.f) END AS differences
+        FROM here h FULL JOIN there t ON (h.f).file = (t.f).file
+        ORDER BY 1, differences),
+    judged AS (
+        SELECT p.*, ARRAY(SELECT d FROM unnest(p.differences) d
+                          WHERE semsg_internal.written_by(d) & coalesce(b.writes, 0) = 0) AS lasting
+        FROM pairs p LEFT JOIN busy b USING (place)
+        WHERE p.differences <> '{}' AND semsg_internal.file_within(p.file, r.prefixes)),
+    added AS (
+        INSERT INTO semsg_internal.finding (run, file, kind, differences, here, there)
+        SELECT r.id, file, semsg_internal.finding_kind((ours).file, (theirs).file), lasting, ours, theirs
+        FROM judged WHERE lasting <> '{}')
+    UPDATE semsg_internal.run
+    SET findings = findings + (SELECT count(*) FROM judged WHERE lasting <> '{}'),
+        in_flight = in_flight + (SELECT count(*) FROM judged WHERE lasting = '{}')
+    WHERE id = r.id;
+END $$;
+
+-- Like each advance_* function, this does one step, and returns when to be called again at latest.
+CREATE FUNCTION semsg_internal.advance_reconcile(r semsg_internal.run) RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+DECLARE
+    x semsg_internal.exchange := (SELECT e FROM semsg_internal.exchange e WHERE run = r.id);
+    began timestamptz := clock_timestamp();
+    heard record;
+BEGIN
+    IF x.step = 0 THEN
+        UPDATE semsg_internal.run SET started_at = began, findings = 0, in_flight = 0 WHERE id = r.id;
+        PERFORM semsg_internal.ask(r, 'open', 0, NULL,
+                                   jsonb_build_object('version', 1, 'attributes', r.attributes));
+        RETURN '-infinity';
+    END IF;
+
+    -- The request has been committed, so both ends read their listings at the same time.
+    IF x.verb = 'split' AND NOT x.leaves_read OR x.verb = 'load' AND NOT x.files_read THEN
+        PERFORM CASE x.verb WHEN 'split' THEN semsg_internal.read_leaves(r)
+                            ELSE semsg_internal.read_buckets(r, x.depth, x.buckets) END;
+        UPDATE semsg_internal.exchange SET deadline = deadline + 4 * (clock_timestamp() - began)
+        WHERE run = r.id;
+        RETURN '-infinity';
+    END IF;
+
+    heard := semsg_internal.take_heard(r.id);
+    IF heard.verb IS NULL AND x.deadline > began THEN
+        RETURN x.deadline;
+    ELSIF heard.verb IS NULL THEN
+        RAISE USING MESSAGE = semsg_internal.silence(r.peer, r.timeout);
+    ELSIF heard.verb = 'refuse' THEN
+        RAISE USING MESSAGE = format('%s refused: %s', r.peer,
+                                     semsg_internal.display(decode(left(heard.data, 1000), 'escape')));
+    END IF;
+
+    IF x.verb = 'open' THEN
+        UPDATE semsg_internal.run
+        SET attributes = ARRAY(SELECT a FROM unnest(attributes) a WHERE heard.data::jsonb -> 'attributes' ? a)
+        WHERE id = r.id;
+        PERFORM semsg_internal.ask(r, 'split', 0, '{0}', semsg_internal.buckets_to_json(0, '{0}'));
+        RETURN '-infinity';
+    ELSIF x.verb = 'split' THEN
+        PERFORM semsg_internal.open_children(r, x, heard.data::jsonb);
+    ELSIF x.verb = 'files' THEN
+        PERFORM semsg_internal.record_findings(r, x, heard.data::jsonb);
+    END IF;
+    SELECT * INTO r FROM semsg_internal.run WHERE id = r.id;
+    PERFORM semsg_internal.ask_next(r, x.files_read);
+    RETURN '-infinity';
+END $$;
+
+CREATE FUNCTION semsg_internal.answer_open(r semsg_internal.run, request jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    common text[] := ARRAY(
+        SELECT a FROM unnest(semsg_internal.common_attributes(semsg_internal.sources(NULL), NULL)) a
+        WHERE request -> 'attributes' ? a);
+    scope record := semsg_internal.scope_of(r.prefixes[1]);
+BEGIN
+    IF request -> 'version' IS DISTINCT FROM '1' THEN
+        RAISE protocol_violation USING MESSAGE = 'it speaks only version 1 of Reconcile';
+    ELSIF scope.prefixes[1] <> r.prefixes[1] THEN
+        RAISE protocol_violation USING MESSAGE = 'it sends the files under that prefix by another name';
+    END IF;
+    UPDATE semsg_internal.run SET attributes = common, path = scope.path WHERE id = r.id;
+    RETURN jsonb_build_object('attributes', common);
+END $$;
+
+CREATE FUNCTION semsg_internal.answer_files(r semsg_internal.run, request jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    depth int := request ->> 'depth';
+    buckets bigint[] := semsg_internal.buckets_from_json(request, 256);
+BEGIN
+    IF r.files_here >> depth > 32 OR length(request ->> 'hashes') > 200000 THEN
+        RAISE protocol_violation USING MESSAGE = 'the request asks for too many files at once';
+    END IF;
+    RETURN (
+        WITH own AS (SELECT * FROM semsg_internal.files_in(r.id, depth, buckets)),
+        theirs AS (
+            SELECT buckets[h.n] AS bucket,
+                   ('x' || encode(substring(bytes FROM i FOR 4), 'hex'))::bit(32)::bigint AS hash
+            FROM jsonb_array_elements_text(request -> 'hashes') WITH ORDINALITY h (encoded, n),
+                 decode(h.encoded, 'base64') bytes, generate_series(1, length(bytes) - 3, 4) i)
+        SELECT jsonb_build_object(
+            'files', coalesce(jsonb_agg(semsg_internal.file_to_json(o.listed))
+                              FILTER (WHERE t.hash IS NULL), '[]'),
+            'lacks', coalesce(jsonb_agg(ARRAY[t.bucket, t.hash]) FILTER (WHERE o.place IS NULL), '[]'),
+            'busy', ARRAY(SELECT ARRAY[place, writes] FROM own WHERE writes IS NOT NULL))
+        FROM (SELECT * FROM own WHERE writes IS NULL) o
+        FULL JOIN theirs t ON (t.bucket, t.hash) = (o.place >> (48 - depth), (o.listed).hash));
+END $$;
+
+-- A run has the listing read twice at most, whatever the peer asks.
+CREATE FUNCTION semsg_internal.advance_answer(r semsg_internal.run) RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+DECLARE
+    x semsg_internal.exchange := (SELECT e FROM semsg_internal.exchange e WHERE run = r.id);
+    heard record := semsg_internal.take_heard(r.id);
+    request jsonb;
+    asked_depth int;
+    reply jsonb := '{}';
+BEGIN
+    IF heard.verb IS NULL AND x.deadline > clock_timestamp() THEN
+        RETURN x.deadline;
+    ELSIF heard.verb IS NULL OR heard.verb = 'close' THEN
+        PERFORM semsg_internal.end_run(r.id, CASE WHEN heard.verb IS NULL THEN 'the peer fell silent' END);
+        RETURN NULL;
+    ELSIF NOT semsg_internal.trusts_peer(r.peer, r.prefixes[1]) THEN
+        RAISE protocol_violation USING MESSAGE = 'the trust has been withdrawn';
+    ELSIF x.step > 100000 THEN
+        RAISE protocol_violation USING MESSAGE = 'the run has made too many requests';
+    END IF;
+
+    request := heard.data;
+    asked_depth := request ->> 'depth';
+    IF heard.verb = 'open' AND x.step = 0 THEN
+        reply := semsg_internal.answer_open(r, request);
+    ELSIF heard.verb = 'split' AND x.step > 0 AND (asked_depth <= 16 OR x.files_read) THEN
+        PERFORM semsg_internal.read_leaves(r) WHERE NOT x.leaves_read;
+        reply := jsonb_build_object(
+            'count', (SELECT files_here FROM semsg_internal.run WHERE id = r.id),
+            'digests', semsg_internal.base64(semsg_internal.digests(
+                r.id, semsg_internal.child_depth(asked_depth),
+                semsg_internal.children(asked_depth, semsg_internal.buckets_from_json(request, 4096)))));
+    ELSIF heard.verb = 'load' AND x.leaves_read AND NOT x.files_read THEN
+        PERFORM semsg_internal.read_buckets(r, asked_depth, semsg_internal.buckets_from_json(request, 1048576));
+    ELSIF heard.verb = 'files' AND x.files_read THEN
+        reply := semsg_internal.answer_files(r, request);
+    ELSE
+        RAISE protocol_violation USING MESSAGE = 'the request is unknown, or out of turn';
+    END IF;
+
+    PERFORM semsg_internal.tell(r.prefixes[1], r.peer, r.token, 'reply', x.step + 1, reply::text);
+    UPDATE semsg_internal.exchange SET step = step + 1, deadline = clock_timestamp() + r.timeout
+    WHERE run = r.id;
+    UPDATE semsg_internal.run SET progress = format('answered request %s', x.step + 1) WHERE id = r.id;
+    RETURN clock_timestamp() + r.timeout;
+END $$;
+
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.reconcile');
