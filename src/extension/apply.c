@@ -9,6 +9,7 @@
 #include "extension/handler.h"
 #include "extension/late.h"
 #include "extension/name_map.h"
+#include "extension/peer.h"
 #include "extension/query.h"
 #include "protocol/name.h"
 
@@ -60,6 +61,17 @@ authorize(SemsgItem *item, const SemsgTrust *trust, const SemsgPrefixes *wanted)
 		forbid_name(item, "lfn_prefixes");
 	else
 		item->name = semsg_local_name(item->name);
+}
+
+static void
+authorize_all(SemsgItem *items, int count, const SemsgTrust *trust, const SemsgPrefixes *wanted)
+{
+	semsg_hear_peer(trust, wanted, items, count);
+	for (int i = 0; i < count; i++)
+	{
+		if (items[i].outcome == SEMSG_PENDING)
+			authorize(&items[i], trust, wanted);
+	}
 }
 
 static int
@@ -165,8 +177,7 @@ semsg_apply_message(const SemsgReceiver *receiver, const SemsgTrust *trust, cons
 
 	if (count == 0)
 		return;
-	for (int i = 0; i < count; i++)
-		authorize(&items[i], trust, &wanted);
+	authorize_all(items, count, trust, &wanted);
 	semsg_judge_late(trust, items, count, false);
 	if (!trust->refusal && trust->hourly_limit >= 0)
 		hold_back_excess(trust, items, count);
@@ -193,8 +204,7 @@ semsg_apply_again(const SemsgTrust *trust, SemsgItem *items, int count, bool for
 {
 	int end;
 
-	for (int i = 0; i < count; i++)
-		authorize(&items[i], trust, NULL);
+	authorize_all(items, count, trust, NULL);
 	semsg_judge_late(trust, items, count, force);
 
 	for (int start = 0; start < count; start = end)

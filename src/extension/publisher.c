@@ -129,6 +129,10 @@ configure(void)
 	cursor = (SemsgDrainCursor){0};
 	slow_sealing_due = 0;
 	semsg_load_signing_settings();
+
+	/* The launcher cannot see whether runs wait, as after a restart or a pause. */
+	if (semsg_plain_query("SELECT FROM semsg_internal.run WHERE due_at IS NOT NULL").count > 0)
+		semsg_ask_launcher(SEMSG_REQUEST_START, SEMSG_RECONCILER);
 }
 
 static TimestampTz
