@@ -11,6 +11,7 @@ BEGIN
     WHILE EXISTS (SELECT FROM semsg_internal.due_run WHERE due_at <= clock_timestamp()) LOOP
         PERFORM semsg_internal.advance_run(min(id)) FROM semsg_internal.due_run WHERE due_at <= clock_timestamp();
         PERFORM FROM regress.deliver();
+        UPDATE semsg_internal.run SET files_there = 1e10 WHERE files_there > 0 AND listing = 'files';
     END LOOP;
 END $$;
 
@@ -36,6 +37,16 @@ SELECT regress.error_of(format('SELECT semsg.forget_run(%s)', :run)) LIKE '%has 
 SELECT semsg.cancel_run(:run);
 SELECT state, error FROM semsg.runs WHERE id = :run;
 SELECT semsg.forget_run(:run);
+
+-- Against another listing, which serve() makes seem so large that the run goes below the leaves.
+SELECT semsg.set_listing('other', $$SELECT replace(path, '6', '7') AS filename, 420 + (path = '/data/1')::int AS mode
+                                    FROM public.files$$);
+SELECT semsg.reconcile(regress.dn('catalogue'), '/data', listing => 'files') AS run \gset
+CALL serve();
+SELECT filename, kind, differences FROM semsg.findings WHERE run = :run ORDER BY 1;
+SELECT count(*) > 20 AS went_deep FROM semsg.journal
+WHERE direction = 'sent' AND at > (SELECT started_at FROM semsg.runs WHERE id = :run);
+SELECT semsg.forget_run(:run), semsg.remove_listing('other');
 
 -- Entries that make no sense are skipped, and a peer's buckets are checked.
 SELECT semsg_internal.queue_pack(semsg_internal.make_entry(

@@ -122,11 +122,11 @@ BEGIN
                                         WHERE r.token = token AND r.kind = 'answer') THEN
         refusal := CASE WHEN NOT within_trust OR prefix = '*'
                         THEN 'it does not trust this database for that prefix'
-                        ELSE coalesce(semsg_internal.why_no_route(prefix),
-                                      semsg_internal.why_rationed(sender)) END;
+                        WHEN semsg_internal.why_no_route(prefix) IS NOT NULL
+                        THEN 'none of its routes carries Reconcile for that prefix'
+                        ELSE semsg_internal.why_rationed(sender) END;
         IF refusal IS NOT NULL THEN
-            PERFORM semsg_internal.tell('*', sender, token, 'refuse', step,
-                                        encode(convert_to(left(refusal, 200), 'UTF8'), 'escape'));
+            PERFORM semsg_internal.tell('*', sender, token, 'refuse', step, refusal);
             RETURN true;
         END IF;
         WITH answer AS (
