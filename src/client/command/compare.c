@@ -268,6 +268,23 @@ start_run(Compare *compare, SemsgError *error)
 	return true;
 }
 
+/* A run that did not get to its end would look like one without findings. */
+static bool
+check_run(const Compare *compare, SemsgError *error)
+{
+	const char *run = compare->run;
+	PGresult *result = semsg_database_query(
+		compare->connection,
+		"SELECT coalesce(error, state) FROM semsg.runs WHERE id = $1 AND state <> 'done'", 1, &run,
+		error);
+	bool ok = result &&
+			  (PQntuples(result) == 0 ||
+			   semsg_fail(error, "the comparison did not finish: %s", PQgetvalue(result, 0, 0)));
+
+	PQclear(result);
+	return ok;
+}
+
 /*
  * Editors leave out the last line's end, and so does a cut.  But a cut also spoils that line, so
  * that the database does not agree with it.
@@ -358,7 +375,8 @@ compare_with_database(Compare *compare, FILE *file)
 		(compare->dumped_at &&
 		 !check_time(compare, compare->dumped_at, "--dumped-at", false, &error)) ||
 		!load_dump(compare, file, &error) || !settle_time(compare, &error) ||
-		!start_run(compare, &error) || !check_last_line(compare, &error) ||
+		!start_run(compare, &error) || !check_run(compare, &error) ||
+		!check_last_line(compare, &error) ||
 		!semsg_database_run(compare->connection, "COMMIT", &error) ||
 		!print_findings(compare, counts, &error))
 		return semsg_report(&error, EXIT_TROUBLE);

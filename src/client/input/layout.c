@@ -349,6 +349,8 @@ has_columns(Sample *sample, char separator)
 static bool
 guess_dump_columns(Sample *sample, SemsgLayout *layout)
 {
+	const char *best = NULL;
+	int best_count = sample->count / 2;
 	SemsgError ignored;
 
 	for (size_t i = 0; i < sizeof(dump_columns) / sizeof(dump_columns[0]); i++)
@@ -358,14 +360,16 @@ guess_dump_columns(Sample *sample, SemsgLayout *layout)
 
 		Fit fit = fit_of(sample, layout);
 
-		if (fit.full > 0 && fit.likely >= sample->count - (sample->count > 1) - sample->count / 10)
+		if (fit.full > 0 && fit.likely > best_count)
 		{
-			semsg_rows_note(sample->rows, "there is no header, so assuming --columns %s",
-							dump_columns[i]);
-			return true;
+			best = dump_columns[i];
+			best_count = fit.likely;
 		}
 	}
-	return false;
+	if (!best)
+		return false;
+	semsg_rows_note(sample->rows, "there is no header, so assuming --columns %s", best);
+	return map_columns(sample, best, layout, &ignored);
 }
 
 /* A list of names, in quotes or with a trailing delimiter if a spreadsheet saved it. */

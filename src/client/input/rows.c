@@ -175,6 +175,9 @@ semsg_rows_read(SemsgRows *rows, FILE *file, SemsgError *error)
 	bool ok = semsg_source_open(&source, file, is_raw(rows) ? NULL : rows->encoding, error) &&
 			  skip_lines(rows, &source, error) && read_source(rows, &source, error);
 
+	if ((!ok || rows->stopped) && source.unpacker &&
+		!semsg_unpacker_check_rest(source.unpacker, error))
+		ok = false;
 	semsg_source_close(&source);
 	return ok;
 }

@@ -120,6 +120,8 @@ make_row(const SemsgRows *rows, const SemsgLayout *layout, SemsgCells *cells, Se
 			continue;
 		if (!semsg_rows_check_encoding(rows, row[i].text, error))
 			return false;
+		if (memchr(row[i].text.data, '\0', row[i].text.length))
+			return semsg_fail(error, "%s contains a NUL byte", rows->shape->fields[i].column);
 		if (memmem(row[i].text.data, row[i].text.length, "\033[", 2))
 		{
 			semsg_fail(error, "\"%s\" holds a terminal's colour codes", SEMSG_EXCERPT(row[i].text));

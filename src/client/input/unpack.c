@@ -27,6 +27,7 @@ struct SemsgUnpacker
 	FILE *file;
 	Packing packing;
 	bool in_stream;
+	bool failed;
 	z_stream gzip;
 	bz_stream bzip2;
 	SemsgText unread;
@@ -161,8 +162,8 @@ step_bzip2(SemsgUnpacker *unpacker, size_t *made, SemsgError *error)
 	return true;
 }
 
-bool
-semsg_unpacker_read(SemsgUnpacker *unpacker, SemsgText *bytes, SemsgError *error)
+static bool
+unpack(SemsgUnpacker *unpacker, SemsgText *bytes, SemsgError *error)
 {
 	bool is_gzip = unpacker->packing == PACKING_GZIP;
 
@@ -187,5 +188,23 @@ semsg_unpacker_read(SemsgUnpacker *unpacker, SemsgText *bytes, SemsgError *error
 		if (at_end && bytes->length == 0 && unpacker->in_stream)
 			return semsg_fail(error, "the %s data is truncated", is_gzip ? "gzip" : "bzip2");
 	}
+	return true;
+}
+
+bool
+semsg_unpacker_read(SemsgUnpacker *unpacker, SemsgText *bytes, SemsgError *error)
+{
+	unpacker->failed = !unpack(unpacker, bytes, error);
+	return !unpacker->failed;
+}
+
+bool
+semsg_unpacker_check_rest(SemsgUnpacker *unpacker, SemsgError *error)
+{
+	SemsgText bytes = {NULL, 1};
+
+	while (unpacker->packing != PACKING_NONE && !unpacker->failed && bytes.length > 0)
+		if (!semsg_unpacker_read(unpacker, &bytes, error))
+			return false;
 	return true;
 }

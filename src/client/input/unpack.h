@@ -19,4 +19,7 @@ extern void semsg_unpacker_close(SemsgUnpacker *unpacker);
 /* The next bytes, which last until the next call.  There are none only at a proper end. */
 extern bool semsg_unpacker_read(SemsgUnpacker *unpacker, SemsgText *bytes, SemsgError *error);
 
+/* Reads compressed data to its end, since damage shows in the text before it does in a checksum. */
+extern bool semsg_unpacker_check_rest(SemsgUnpacker *unpacker, SemsgError *error);
+
 #endif

@@ -1,0 +1,68 @@
+/*
+ * fuzz_rows.c
+ *		Lists and dumps in every format and packing.  The first byte chooses how they are read.
+ */
+#include "check.h"
+
+#include "client/input/rows.h"
+
+static const SemsgCommand *const shapes[] = {&semsg_dump_shape, &semsg_commands[SEMSG_FILE_DELETED],
+											 &semsg_commands[SEMSG_CHMOD],
+											 &semsg_commands[SEMSG_SET_ACL]};
+
+static bool
+take(SemsgRows *rows, SemsgValue *values, SemsgError *error)
+{
+	SemsgBuffer copy = {0};
+
+	(void) error;
+	for (int i = 0; i < rows->shape->field_count; i++)
+	{
+		CHECK(values[i].type == SEMSG_NULL || values[i].type == rows->shape->fields[i].type);
+		if (values[i].type == SEMSG_STRING)
+			semsg_buffer_append(&copy, values[i].text.data, values[i].text.length);
+		else if (values[i].type != SEMSG_NULL)
+			CHECK(values[i].number >= 0);
+	}
+	semsg_buffer_free(&copy);
+	return true;
+}
+
+static bool
+reject(SemsgRows *rows, int64_t line, const SemsgError *error)
+{
+	CHECK(line > 0);
+	check_refusal(error);
+	return rows->rejected < 20;
+}
+
+static void
+note(SemsgRows *rows, const char *remark)
+{
+	(void) rows;
+	CHECK(!strpbrk(remark, "\r\n"));
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (size < 2)
+		return 0;
+
+	SemsgRows rows = {.shape = shapes[data[0] & 3],
+					  .name = data[0] & 4 ? "list.csv" : "list",
+					  .format = data[0] & 8 ? SEMSG_FORMAT_NUL : SEMSG_FORMAT_ANY,
+					  .columns = data[0] & 16 ? "-,filename" : NULL,
+					  .encoding = data[0] & 128 ? "UTF-16" : NULL,
+					  .take = take,
+					  .reject = reject,
+					  .note = note};
+	FILE *file = fmemopen((void *) (data + 1), size - 1, "r");
+	SemsgError error;
+
+	CHECK(file != NULL);
+	if (!semsg_rows_read(&rows, file, &error))
+		check_refusal(&error);
+	(void) fclose(file);
+	return 0;
+}
