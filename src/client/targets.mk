@@ -17,7 +17,7 @@ CLIENT_ALIASES = $(addprefix SEMsg_Send,ACL AddReplica Available Chmod Chown Del
 
 # What the command needs besides the core's libraries.  Debian's libbz2 and libcsv have no .pc file.
 CLIENT_INPUT_LIBS = $(shell pkg-config --libs expat jansson zlib) -lbz2 -lcsv
-CLIENT_DEFINES = -DSEMSG_VERSION='"$(CLIENT_VERSION)"' \
+CLIENT_DEFINES = -Isrc/client/library -DSEMSG_VERSION='"$(CLIENT_VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags libpq expat jansson zlib))
 
 CLIENT_COMMON_SOURCES = $(wildcard src/client/common/*.c)

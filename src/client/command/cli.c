@@ -221,10 +221,10 @@ semsg_parse_notification(SemsgText name, SemsgCommandId *command, SemsgError *er
 	char names[sizeof(error->hint)] = "";
 	size_t length = 0;
 
-	if (semsg_command_parse(name, command) && semsg_command_is_notification(*command))
+	if (semsg_command_parse(name, command) && semsg_is_notification(*command))
 		return true;
 	for (int i = 0; i < SEMSG_COMMAND_COUNT && length < sizeof(names); i++)
-		if (semsg_command_is_notification(i))
+		if (semsg_is_notification(i))
 			length += (size_t) snprintf(names + length, sizeof(names) - length, "%s%s",
 										length > 0 ? ", " : "", semsg_commands[i].name);
 	semsg_fail(error, "command \"%s\" is not known", SEMSG_EXCERPT(name));

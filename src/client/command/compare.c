@@ -307,10 +307,15 @@ check_last_line(const Compare *compare, SemsgError *error)
 	if (!semsg_name_normalize(semsg_text(compare->prefix), &prefix_space, &prefix, error))
 		return false;
 
+	/* The server puts the prefix before a relative name. */
 	PGresult *result = semsg_database_query(
-		compare->connection, "SELECT FROM semsg.findings WHERE run = $1 AND filename IN ($2, $3)",
+		compare->connection,
+		"SELECT FROM semsg.findings WHERE run = $1"
+		"  AND (filename IN ($2, $3) OR right(filename, length($3) + 1) = '/' || $3)",
 		3, values, error);
-	bool ok = result && PQntuples(result) == 0 && semsg_name_within(normal, prefix);
+	bool is_outside =
+		normal.data[0] == '/' && prefix.data[0] == '/' && !semsg_name_within(normal, prefix);
+	bool ok = result && PQntuples(result) == 0 && !is_outside;
 
 	if (result && !ok)
 	{

@@ -38,7 +38,7 @@ verify(Incoming *incoming, SemsgError *error)
 		(envelope->command_known &&
 		 !semsg_message_read_entries(&incoming->message, envelope, &incoming->pack, error)))
 		return SEMSG_MALFORMED;
-	if (envelope->command_known && !semsg_command_is_notification(envelope->command))
+	if (envelope->command_known && !semsg_is_notification(envelope->command))
 		semsg_buffer_reset(&incoming->pack);
 
 	SemsgVerdict chain =

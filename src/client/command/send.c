@@ -61,7 +61,7 @@ print_help(const Send *send, bool is_original)
 					"       semsg send COMMAND [OPTION]... [-f LIST]\n\n"
 					"The commands, and the values of each one's entry:");
 		for (int i = 0; i < SEMSG_COMMAND_COUNT; i++)
-			if (semsg_command_is_notification(i))
+			if (semsg_is_notification(i))
 			{
 				(void) printf("  %-17s", semsg_commands[i].name);
 				print_fields(&semsg_commands[i]);

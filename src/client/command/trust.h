@@ -46,7 +46,7 @@ extern SemsgTrusted *semsg_trust_find(SemsgTrusted *list, const SemsgSigner *sig
 /* Call these two only for a verified message. */
 extern bool semsg_trust_pin(SemsgTrusted *trusted, const SemsgSigner *signer, bool used_signature2,
 							SemsgError *error);
-extern bool semsg_trust_note_message(SemsgTrusted *trusted, SemsgText stream, int64_t sequence,
+extern bool semsg_trust_note_message(SemsgTrusted *trusted, SemsgText name, int64_t sequence,
 									 bool *is_new, SemsgError *error);
 
 extern bool semsg_trust_allows(const SemsgTrusted *trusted, const SemsgEntry *entry,

@@ -1,0 +1,147 @@
+"""How the semsg command reads lists, dumps and its configuration file. No broker is needed."""
+
+import bz2
+import gzip
+
+import pytest
+
+from harness.tools import json_lines, prefix, semsg
+
+NAMES = ["/data/a b.root", "/data/münchen,1"]
+CHMODS = [{"filename": "/data/a b", "unixperm": "0644"}, {"filename": "/é", "unixperm": "0600"}]
+SYNCAT = """<?xml version="1.0" encoding="iso-8859-1"?>
+<cat xmlns:d="urn:x"><dump recorded="2024-03-01T12:00:00Z"><for>vo:cms</for><entry-set>
+<entry name="/data/é&amp;"><size>5</size><d:location>pool</d:location>
+  <checksum algorithm="adler32"> 0a1b2c3d </checksum></entry>
+<entry name="/data/b"/></entry-set></dump></cat>
+""".encode("latin-1")
+DUMP = [{"filename": "/data/é&", "size": 5, "checksum": "adler32:0a1b2c3d"},
+        {"filename": "/data/b"}]
+LONG = "".join(f"/data/{number * 7919 % 100003}\n" for number in range(30000)).encode()
+
+
+def read_list(command, content, *options):
+    content = content.encode() if isinstance(content, str) else content
+    lines = json_lines(semsg("send", command, "--dry-run", *options, stdin=content).stdout)
+    return [{key: value for key, value in line.items() if key != "command"} for line in lines]
+
+
+def read_dump(content, *options):
+    return json_lines(semsg("compare", "--dry-run", *options, "-", stdin=content).stdout)
+
+
+def test_help_version_and_installed_files():
+    assert semsg("--version").stdout == "semsg 1.0\n"
+    manual = (prefix() / "share/man/man1/semsg.1").read_text().replace("\\-", "-")
+    for subcommand in ("send", "listen", "compare", "status"):
+        assert subcommand in semsg("--help").stdout
+        words = semsg(subcommand, "--help").stdout.replace(",", " ").split()
+        assert [word for word in words if word.startswith("--") and word not in manual] == []
+    assert "filename unixperm" in semsg("--help", program="SEMsg_SendChmod").stdout
+    assert "not known" in semsg("sned", status=2).stderr
+    assert "not known" in semsg("send", "Reconcile", "/a", status=2).stderr
+
+
+def test_lists_as_people_save_them():
+    for content, *options in [
+        ("\ufeff# lost\r\n/data/a b.root \r\n\r\n/data/münchen,1",),
+        ('File name\n/data/a b.root\n"/data/münchen,1"\n',),
+        ("      path\n----------\n /data/a b.root\n /data/münchen,1\n(2 rows)\n",),
+        ("\n".join(NAMES).encode("utf-16"), "--encoding", "UTF-16"),
+        ("\n".join(NAMES).encode("cp1252"), "--encoding", "windows-1252"),
+        ("\0".join(NAMES) + "\0", "--format", "nul"),
+        (gzip.compress("\r".join(NAMES).encode()),),
+    ]:
+        assert read_list("not-available", content, *options) == [{"filename": n} for n in NAMES]
+
+    for content, *options in [
+        ("/data/a b 644\n/é  rw-------\n",),
+        ("/data/a b\t644\n/é\t0600\n",),
+        ("/data/a b, 644\n/é, 600\n",),
+        ("sep=;\nModes of March;;\n;;\nMode;Note;Path\n644;x;/data/a b\n600;;/é\n",),
+        ("# mode,path\n100644,/data/a b\n600.0,/é\n",),
+        ("Recht|Datei\n644|/data/a b\n600|/é\n", "--columns", "mode,filename", "--skip", "1"),
+        ('{"path": "/data/a b", "mode": "644"}\n\n{"filename": "/\\u00e9", "unixperm": "600"}',),
+    ]:
+        assert read_list("chmod", content, *options) == CHMODS, content
+
+    assert read_list("set_acl", "/a b user::rw-,g::r,o::-\n") == [
+        {"filename": "/a b", "aclentries": "u::rw-,g::r--,o::---"}]
+    assert read_list("chown", "/a - cms\n") == [{"filename": "/a", "groupname": "cms"}]
+    raw = [{"filename_hex": b"/caf\xe9".hex()}]
+    assert read_list("deleted", b"/caf\xe9\n", "--encoding", "bytes") == raw
+    assert read_list("deleted", '{"filename_hex": "2f636166e9"}') == raw
+
+
+@pytest.mark.parametrize("command, content, expected", [
+    ("chmod", b"/a 644\n/b 999\n\n/../c 600\n/d\n", ["line 2: invalid mode", "line 4: invalid "
+                                                     "filename", "line 5: expected 2", "3 bad"]),
+    ("chmod", b'{"filename": "/a", "mode": 644}\n{"filename"\n', ["octal or decimal", "line 2"]),
+    ("chmod", b'{"command": "Chown", "filename": "/a", "mode": "644"}', ["not for Chmod"]),
+    ("chmod", b'path,mode\n"/a,644\n/b,600\n', ["quote in line 2 is not closed"]),
+    ("chmod", b"path,owner\n/a,anna\n", ["no column for unixperm"]),
+    ("chown", b"/my file x,anna,cms\n", ["could be separated by"]),
+    ("chown", b"/my file anna cms\n", ["line 1: expected 3 values"]),
+    ("deleted", b"Lost on pool 7\n/a\n/b\n", ["line 1", "not a full path"]),
+    ("deleted", b"/a,12\n/b,13\n", ["several columns", "--columns"]),
+    ("deleted", b"/caf\xe9\n", ["line 1", "not valid UTF-8", "--encoding"]),
+    ("deleted", "/a\n".encode("utf-16"), ["--encoding UTF-16"]),
+    ("deleted", b"/data/\x1b[32ma\x1b[0m\n", ["colour codes"]),
+])
+def test_bad_lists_are_named(command, content, expected):
+    result = semsg("send", command, "--dry-run", stdin=content, status=2)
+    assert result.stdout == ""
+    assert [text for text in expected if text not in result.stderr] == []
+
+
+def test_dumps_in_each_format_and_packing():
+    for content in [
+        SYNCAT,
+        'Path;Size (bytes);Checksum\n/data/é&;5;adler32:0a1b2c3d\n/data/b;\\N;\n'.encode(),
+        "/data/é&|5|1700000000|adler32:0a1b2c3d\n/data/b||1700000000|\n".encode(),
+    ]:
+        half = len(content) // 2
+        for pack in (bytes, gzip.compress, bz2.compress):
+            assert read_dump(pack(content[:half]) + pack(content[half:])) == DUMP
+    assert read_dump(b'path,size\n/a,"1,234,567"\n/b,12.0\n') == [
+        {"filename": "/a", "size": 1234567}, {"filename": "/b", "size": 12}]
+    assert read_dump(b"12 /a b\n", "--columns", "size,filename") == [
+        {"filename": "/a b", "size": 12}]
+    assert len(read_dump(bz2.compress(LONG.replace(b"\n", b"\r\n")))) == 30000
+
+
+def test_damaged_dumps_are_errors():
+    def spoil(content):
+        return content[:-2000] + bytes(100) + content[-1900:]
+
+    for content, expected in [
+        (gzip.compress(LONG)[:-4], "gzip data is truncated"),
+        (bz2.compress(LONG)[:-4], "bzip2 data is truncated"),
+        (gzip.compress(LONG)[:-8] + bytes(8), "gzip data is damaged"),
+        (gzip.compress(LONG) + b"junk", "gzip data is damaged"),
+        (spoil(bz2.compress(LONG)), "bzip2 data is damaged"),
+        (SYNCAT[:SYNCAT.index(b"</entry-set>")], "XML is truncated in line 5"),
+        (SYNCAT.replace(b"&amp;", b"&"), "XML is damaged in line 3"),
+        (b"<html><body>Not found</body></html>", "no syncat dump"),
+        (b"path,size,checksum\n/a,1,ff\n/b,1", "truncated in the middle of line 3"),
+        (b"path,size\n/a,1.2E+09\n", "line 2: invalid size"),
+        (b"/a 12\n/b 13\n", "--columns"),
+        (LONG + bytes(100) + b"\n", "NUL byte"),
+        (b"", "lists no files"),
+    ]:
+        assert expected in semsg("compare", "--dry-run", "-", stdin=content, status=2).stderr
+
+
+def test_configuration_errors(tmp_path):
+    def complaint(text):
+        (tmp_path / "semsg.cf").write_text(text)
+        return semsg("send", "deleted", "/a", "-c", tmp_path / "semsg.cf", status=2).stderr
+
+    url = "prodapi.brokerURI: amqp://broker.invalid\n"
+    assert "only one of" in complaint(url + "prodapi.topic: a\nprodapi.queue: b\n")
+    assert "line 2: environment variable NO_SUCH is not set" in complaint(
+        url + "prodapi.topic: ${NO_SUCH}\n")
+    assert "line 2: the line is not of the form" in complaint(url + "topic SEMsg\n")
+    assert "prodapi.brokerURI" in complaint("consd.brokerURI: amqp://broker.invalid\n")
+    openwire = complaint("prodapi.brokerURI: tcp://broker.invalid:6166\nprodapi.topic: a\n")
+    assert "OpenWire" in openwire and "stomp://" in openwire
