@@ -75,7 +75,8 @@ def _sending(catalogue: str, command: str, change: str) -> Workload:
                     f"SELECT count(*) FROM semsg.outbox WHERE command = '{command}'")
 
 
-def _applying(catalogue: str, command: str, name: str, fields: str = "", note: str = "") -> Workload:
+def _applying(catalogue: str, command: str, name: str, fields: str = "",
+              note: str = "") -> Workload:
     """Calls the handler by itself. As in the applier, its changes fire no rules."""
     return Workload(catalogue, f"applies {command}{note}", f"""
         SET LOCAL session_replication_role = replica;

@@ -59,8 +59,8 @@ def test_lfc_with_a_dpm_site_and_a_dcache_site(make_catalogue, broker):
         UPDATE lfc.cns_groupinfo SET gid = gid + 600, groupname = '/' || groupname""")
     dpm.execute("SELECT semsg.map_names('/grid', %s)", [DPM_URL])
     dcache = make_catalogue("dCache", f"'{DCACHE_URL}', 'identify'", broker, IDENTIFY)
-    dcache.execute("SELECT semsg.map_user(%s, 4001), semsg.map_group('/atlas/Role=production', 4000)",
-                   [ROBOT])
+    dcache.execute("SELECT semsg.map_user(%s, 4001)", [ROBOT])
+    dcache.execute("SELECT semsg.map_group('/atlas/Role=production', 4000)")
     connect(broker, lfc, dpm, PERMISSIONS, DPM_URL)
     connect(broker, lfc, dcache, PERMISSIONS, DCACHE_URL)
     connect(broker, dcache, lfc, REPORTS, DCACHE_URL)
@@ -142,7 +142,8 @@ def test_a_lost_pool_reaches_rucio(make_catalogue, broker):
 
 
 @pytest.mark.parametrize("catalogue, delete, command", [
-    ("dCache", "DELETE FROM chimera.t_locationinfo WHERE inumber = 5 AND (ilocation = 'pool_a01') = %s",
+    ("dCache",
+     "DELETE FROM chimera.t_locationinfo WHERE inumber = 5 AND (ilocation = 'pool_a01') = %s",
      "FileNotAvailable"),
     ("DPM", "DELETE FROM lfc.cns_file_replica WHERE fileid = 5 AND (r_type = 'P') = %s",
      "FileDeleted")], ids=["deferred", "immediate"])
@@ -172,7 +173,8 @@ def test_catalogues_rules_and_attachments_survive_a_restore(make_catalogue, make
         ALTER TABLE files ADD PRIMARY KEY (pool, path);
         INSERT INTO files VALUES (1, '/a', 420);
         SELECT semsg.attach('files', filename => 'path', mode => 'mode', apply => '{}');
-        SELECT semsg.watch('new', 'files', 'FileAvailable', '{INSERT}', 'SELECT NEW.path AS filename');
+        SELECT semsg.watch('new', 'files', 'FileAvailable', '{INSERT}',
+                           'SELECT NEW.path AS filename');
         SELECT semsg.map_user('anna', 7);
         ALTER TABLE files RENAME path TO name""")
     server.run("pg_dump", "--format=custom", f"--file={site.name}.dump", site.name)
