@@ -238,7 +238,8 @@ BEGIN
     RETURN new_id;
 END $$;
 
--- Finds or registers the file of an AddReplica, and refuses one that is not the same file.
+-- Finds or registers the file of an AddReplica, and refuses one that is not the same file.  As the
+-- specification has it, only a new file takes the GUID: a site may not know that of an old one.
 CREATE FUNCTION semsg_lfc.logical_file(e semsg.entry) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -253,7 +254,6 @@ BEGIN
     END IF;
     SELECT CASE WHEN filemode & 61440 <> 32768 THEN 'is not a regular file'
                 WHEN filesize <> e.size THEN format('has size %s, not %s', filesize, e.size)
-                WHEN lower(guid) <> lower(e.guid) THEN format('has GUID %s, not %s', guid, e.guid)
                 WHEN csumtype = sum_type AND csumvalue <> ''
                  AND ltrim(lower(csumvalue), '0') <> ltrim(lower(e.csumvalue), '0')
                     THEN format('has checksum %s, not %s', csumvalue, e.csumvalue) END

@@ -44,6 +44,16 @@ BEGIN
         'SELECT jsonb_strip_nulls(to_jsonb(l)) - ''{batch_key,lfn,guid,acl}''::text[] FROM (%s) l
          WHERE filename IS NOT NULL ORDER BY filename', (SELECT query FROM semsg.listings)) USING prefix;
 END $$;
+-- Compares the listing, as its owner, with a dump in which one file has another size.
+CREATE FUNCTION compared(name text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+    started bigint;
+BEGIN
+    CREATE TEMPORARY TABLE dump ON COMMIT DROP AS SELECT name AS filename, 12345 AS size;
+    started := semsg.compare('dump', substring(name FROM '^(.*)/'));
+    RETURN QUERY SELECT concat_ws(' ', filename, kind, differences) FROM semsg.findings
+                 WHERE run = started ORDER BY filename COLLATE "C";
+END $$;
 CREATE FUNCTION batched() RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY EXECUTE format('SELECT filename FROM (%s) l WHERE filename IS NOT NULL ORDER BY 1',
@@ -59,6 +69,7 @@ UPDATE lfc.cns_file_metadata SET gid = 102, acl = replace(acl, 'C4101', 'C4102')
 UPDATE lfc.cns_file_metadata SET acl = '' WHERE fileid IN (4, 5);
 SELECT sent();
 SELECT listed('se2.example.net/pnfs');
+SELECT compared('davs://se2.example.net/pnfs/example.net/atlas/AOD.0001.pool.root.1');
 SELECT batched();
 
 -- LFC applies AddReplica.
@@ -80,7 +91,7 @@ SELECT applied();
 SELECT fileid, lfc.fixture_lfn(fileid), filemode, nlink, gid, filesize, csumtype, csumvalue, acl
 FROM lfc.cns_file_metadata WHERE fileid = 4 OR fileid > 7 ORDER BY 1;
 TABLE lfc.cns_unique_id;
-SELECT fileid, r_type, status, host, sfn FROM lfc.cns_file_replica WHERE host = 'se3' ORDER BY 1;
+SELECT fileid, r_type, status, host, sfn FROM lfc.cns_file_replica WHERE host = 'se3' ORDER BY 1, 5;
 
 -- Without the opt-in, a deleted replica is only marked.
 SELECT semsg.notify_not_available(ARRAY['gsiftp://se2.example.net/pnfs/example.net/atlas/AOD.0001.pool.root.1',
@@ -115,6 +126,7 @@ UPDATE lfc.cns_file_replica SET status = '-' WHERE fileid = 6;
 UPDATE lfc.cns_file_metadata SET filesize = 99 WHERE fileid = 6;
 COMMIT;
 SELECT listed('/grid/atlas/run8');
+SELECT compared('/grid/atlas/run8/new');
 SELECT batched();
 BEGIN;
 DELETE FROM lfc.cns_file_replica WHERE fileid = 5;
@@ -157,6 +169,7 @@ SELECT applied();
 SELECT imode, iuid, igid, igeneration FROM chimera.t_inodes WHERE inumber = 6;
 SELECT type, access_msk, who, who_id, flags FROM chimera.t_acl ORDER BY ace_order;
 SELECT listed(:'dir' || '/calib.db');
+SELECT compared(:'dir' || '/calib.db');
 SELECT batched();
 SELECT semsg_dcache.disable(), semsg.unmap_names('davs://se2');
 
@@ -183,6 +196,7 @@ SELECT applied();
 SELECT expires_at <= now() AT TIME ZONE 'UTC' FROM rucio.bad_replicas ORDER BY rse_id;
 SELECT rse, scope, name, pfn, bytes FROM semsg_rucio.new_replicas;
 SELECT listed('xrd.example.org/atlas');
+SELECT compared('srm://se2.example.net/pnfs/example.net/atlas/AOD.0001.pool.root.1');
 SELECT semsg.notify_deleted('davs://dav.example.org/atlas/rucio/' || :'aod');
 SELECT applied();
 :reports;

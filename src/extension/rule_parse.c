@@ -60,7 +60,11 @@ static CachedPlanSource *
 parse_one_select(Parse *parse, const char *sql)
 {
 	SPIPlanPtr plan = SPI_prepare_params(sql, set_up_parser, parse, 0);
-	List *statements = plan ? SPI_plan_get_plan_sources(plan) : NIL;
+
+	if (!plan)
+		elog(ERROR, "could not prepare \"%s\"", sql);
+
+	List *statements = SPI_plan_get_plan_sources(plan);
 	CachedPlanSource *source = list_length(statements) == 1 ? linitial(statements) : NULL;
 	const Query *query =
 		source && list_length(source->query_list) == 1 ? linitial(source->query_list) : NULL;
