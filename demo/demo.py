@@ -96,7 +96,8 @@ def join_grid(grid: Grid, database: Site, send: str, apply: str, routing_key: st
     run_sql(database, f"""
         SELECT semsg.attach('files', filename => 'path', mode => 'mode', username => 'owner',
                             groupname => 'grp', available => 'online',
-                            send => '{send}', apply => '{apply}')""")
+                            send => '{{{send}}}',
+                            apply => '{{{apply}}}')""")
     run_sql(database,
             f"SELECT semsg.add_route('out', 'main', '{grid.exchange.address(routing_key)}')")
 
@@ -104,11 +105,12 @@ def join_grid(grid: Grid, database: Site, send: str, apply: str, routing_key: st
 def trust(receiver: Site, sender: Site, commands: str, folder: str) -> None:
     run_sql(receiver, f"""
         SELECT semsg.trust('{sender.dn}',
-                           commands => '{commands}', prefixes => '{{{folder}}}')""")
+                           commands => '{{{commands},Reconcile}}',
+                           prefixes => '{{{folder}}}')""")
 
 
 def configure(grid: Grid) -> None:
-    permissions, availability = "{Chmod,Chown}", "{FileAvailable,FileNotAvailable}"
+    permissions, availability = "Chmod,Chown", "FileAvailable,FileNotAvailable"
 
     heading("The catalogue sends permissions, and hears which files are available")
     join_grid(grid, grid.catalogue, permissions, availability, "downstream")
@@ -176,6 +178,26 @@ def show_forgery(grid: Grid) -> None:
         raise RuntimeError("the forged message was applied")
 
 
+def show_drift(grid: Grid) -> None:
+    catalogue, site = grid.catalogue, grid.sites[1]
+    heading(f"4. Someone bypasses semsg at {site.name}, and a reconciliation finds what they did")
+    run_sql(site, f"DELETE FROM files WHERE path = '{file_at(site, 3)}'")
+    opened = file_at(site, 5)
+    run_sql(site, f"UPDATE files SET mode = 511 /* rwxrwxrwx */ WHERE path = '{opened}'")
+    run_sql(catalogue, f"""
+        SELECT semsg.reconcile('{site.dn}', '{FOLDERS[site.name]}')""")
+    catalogue.wait_for("SELECT state FROM semsg.runs", "done")
+    run_sql(catalogue, "SELECT filename, kind, here ->> 'mode' AS here, there ->> 'mode' AS there "
+                       "FROM semsg.findings")
+
+    say("The catalogue is right about modes, and the site about which files it has.")
+    run_sql(catalogue, "SELECT semsg.repair(1, 'notify', kinds => '{differs}')")
+    run_sql(catalogue, "SELECT semsg.repair(1, 'apply', kinds => '{only_here}')")
+    site.wait_for("SELECT mode FROM files WHERE path = %s", 0o640, [opened])
+    catalogue.wait_for("SELECT online FROM files WHERE path = %s", False, [file_at(site, 3)])
+    run_sql(catalogue, "SELECT filename, notified, applied FROM semsg.findings")
+
+
 def keep_running(grid: Grid) -> None:
     heading("Everything keeps running until you press Ctrl-C. Connect from another terminal:")
     for database in grid.databases:
@@ -195,6 +217,7 @@ def run_demo(keep: bool) -> None:
         show_bulk_chmod(grid)
         show_lost_file(grid)
         show_forgery(grid)
+        show_drift(grid)
         heading("What a DBA would watch")
         run_sql(grid.catalogue, "SELECT kind, name, state, backlog, last_error FROM semsg.status")
         if keep:
