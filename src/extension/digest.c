@@ -22,7 +22,15 @@
 
 #define PLACE_BITS 48
 #define LEAF_DEPTH 20
-#define LEAVES_SIZE (sizeof(uint32) << LEAF_DEPTH)
+#define LEAVES_VERSION 1
+
+/* As stored in semsg_internal.leaves, where a run may outlast an update. */
+typedef struct StoredLeaves
+{
+	int32 varlena_header;
+	uint8 version;
+	uint32 digests[1 << LEAF_DEPTH];
+} StoredLeaves;
 
 /* The attributes, in the order in which they are hashed. */
 enum
@@ -275,11 +283,12 @@ PG_FUNCTION_INFO_V1(semsg_leaf_digests);
 Datum
 semsg_leaf_digests(PG_FUNCTION_ARGS)
 {
-	bytea *leaves = palloc0(VARHDRSZ + LEAVES_SIZE);
-	Digester digester = {.leaves = (uint32 *) VARDATA(leaves)};
+	StoredLeaves *leaves = palloc0(sizeof(StoredLeaves));
+	Digester digester = {.leaves = leaves->digests};
 	SemsgScan scan = scan_sources(fcinfo, &digester, add_to_leaf);
 
-	SET_VARSIZE(leaves, VARHDRSZ + LEAVES_SIZE);
+	SET_VARSIZE(leaves, sizeof(StoredLeaves));
+	leaves->version = LEAVES_VERSION;
 	return semsg_record(fcinfo, SQL_POINTER(BYTEAOID, leaves), SQL_INT(scan.files),
 						SQL_INT(scan.invalid));
 }
@@ -288,22 +297,21 @@ PG_FUNCTION_INFO_V1(semsg_sum_leaves);
 Datum
 semsg_sum_leaves(PG_FUNCTION_ARGS)
 {
-	bytea *stored = PG_GETARG_BYTEA_P(0);
-	const uint32 *leaves = (const uint32 *) VARDATA(stored);
+	const StoredLeaves *leaves = (const StoredLeaves *) PG_GETARG_BYTEA_P(0);
 	int depth = PG_GETARG_INT32(1);
 	int count;
 	const int64 *buckets = buckets_argument(fcinfo, 2, depth, &count);
 	uint32 *digests = palloc(count * sizeof(uint32));
 	int below = LEAF_DEPTH - depth;
 
-	if (VARSIZE(stored) != VARHDRSZ + LEAVES_SIZE)
-		elog(ERROR, "the stored digests have the wrong size");
+	if (VARSIZE(leaves) != sizeof(StoredLeaves) || leaves->version != LEAVES_VERSION)
+		elog(ERROR, "the stored digests have the wrong size or version");
 	for (int i = 0; i < count; i++)
 	{
 		uint32 sum = 0;
 
 		for (int64 leaf = buckets[i] << below; leaf < (buckets[i] + 1) << below; leaf++)
-			sum += le32toh(leaves[leaf]);
+			sum += le32toh(leaves->digests[leaf]);
 		digests[i] = htobe32(sum);
 	}
 	return SQL_BYTES(((SemsgText){(const char *) digests, count * sizeof(uint32)})).value;
