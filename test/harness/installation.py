@@ -119,6 +119,8 @@ class Installation:
 
     def _fill_in_postgres(self) -> None:
         self.bindir.mkdir(parents=True, exist_ok=True)
+        # Were this a link, whatever is installed later would land in the original.
+        (self.sharedir / "extension").mkdir(parents=True, exist_ok=True)
         for name in _COPIED_PROGRAMS:
             shutil.copy(Path(self._config["BINDIR"], name), self.bindir)
         for key in ("BINDIR", "PKGLIBDIR", "SHAREDIR", "LIBDIR"):
@@ -164,7 +166,7 @@ class Installation:
         server = wrapper.rename(self.program("postgres.real"))
         wrapper.write_text(f"""#!/bin/sh
 export LD_PRELOAD={shlex.quote(f'{runtime}:{starter}')}
-export ASAN_OPTIONS=abort_on_error=1:detect_leaks=0:detect_stack_use_after_return=0
+export ASAN_OPTIONS=abort_on_error=1:handle_segv=0:detect_leaks=0:detect_stack_use_after_return=0
 export UBSAN_OPTIONS=abort_on_error=1:halt_on_error=1:print_stacktrace=1
 exec {shlex.quote(str(server))} "$@"
 """)

@@ -68,7 +68,8 @@ def test_the_pgxn_archive(check_sync):
     give_to_servers(archive)
 
     installation = Installation(with_semsg=False)
-    run(["pgxn", "install", "--nosudo", "--pg_config", installation.pg_config, archive],
+    # pgxn knows nothing of DESTDIR, and wants a way to write where PostgreSQL is.
+    run(["pgxn", "install", "--sudo", "env", "--pg_config", installation.pg_config, archive],
         as_server=True, cwd=home,
         env={"HOME": str(home), "DESTDIR": str(staged), "COPT": "-O0", "MAKEFLAGS": "-j2"})
     shutil.copytree(staged, installation.root, dirs_exist_ok=True)
