@@ -138,7 +138,7 @@ def measure(installation: Installation, ca: Authority, broker: RabbitMQ, files: 
             cells += [f"{seconds:.2f} s", f"{size / 1e6:,.1f} MB", f"{sent / size:.2%}"]
         else:
             cells += ["not run"] * 3
-        return f"| {' | '.join(cells)} |"
+    return f"| {' | '.join(cells)} |"
 
 
 def print_table(sizes: list[int], rounds: int = 3, largest_dump: int = 1_000_000) -> None:
