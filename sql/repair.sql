@@ -26,6 +26,7 @@ SELECT semsg.add_route('out', 'main', '/queue/regress', '{Chmod}', replace => tr
 SELECT semsg.reconcile(regress.dn('catalogue'), '/data');
 SELECT semsg.add_route('out', 'main', '/queue/regress', replace => true);
 SELECT semsg.set_handler('Reconcile', 'lower(text)');
+SELECT semsg.watch('talk', 'files', 'Reconcile', '{INSERT}', 'SELECT NEW.path AS filename');
 
 -- The database as its own peer.  None of the talk is replayed.
 SELECT semsg.reconcile(regress.dn('catalogue'), '/data') > 0 AND semsg.ping() > 0 AS started;

@@ -83,7 +83,8 @@ load(SemsgRule *rule)
 								  SQL_STRING(name));
 
 	if (found.count == 0 ||
-		!semsg_command_find(semsg_text(semsg_get_string(&found, 0, 1)), &rule->command))
+		!semsg_command_find(semsg_text(semsg_get_string(&found, 0, 1)), &rule->command) ||
+		!semsg_is_notification(rule->command))
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("table \"%s\" has a trigger for rule \"%s\", but no such rule",
 							   get_rel_name(rule->key.table), name),

@@ -258,6 +258,10 @@ BEGIN
     PERFORM semsg_internal.check_user_table(rule.relation),
             semsg_internal.required(rule.query, 'query');
     rule.command := semsg_internal.command_name(rule.command);
+    IF rule.command = 'Reconcile' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'a rule cannot send Reconcile', HINT = 'Call semsg.reconcile() or semsg.ping().';
+    END IF;
     rule.events := semsg_internal.event_list(rule.events);
     rule.on_error := translate(lower(btrim(rule.on_error)), '_-', '  ');
     IF (rule.on_error IN ('abort', 'dead letter')) IS NOT TRUE THEN
