@@ -22,7 +22,8 @@ DECLARE
     batch text[];
 BEGIN
     FOR batch IN SELECT paths FROM batches ORDER BY number LOOP
-        UPDATE files SET mode = 416 FROM unnest(batch) AS entry (path) WHERE files.path = entry.path;
+        UPDATE files SET mode = 416 FROM unnest(batch) AS entry (path)
+        WHERE files.path = entry.path;
         COMMIT;
     END LOOP;
 END $$

@@ -93,10 +93,9 @@ class Lab(contextlib.ExitStack):
     def database(self, server: Postgres, template: str | None = None) -> Iterator[Site]:
         """A fresh copy of the table of files, or of another template, just after a checkpoint."""
         name = unique_name("bench")
-        strategy = "STRATEGY file_copy" if server.admin.connection.info.server_version >= 150000 \
-            else ""
-        server.admin.execute(
-            f"CREATE DATABASE {name} TEMPLATE {template or self._files_template(server)} {strategy}")
+        strategy = "STRATEGY file_copy" if self.installation.major >= 15 else ""
+        template = template or self._files_template(server)
+        server.admin.execute(f"CREATE DATABASE {name} TEMPLATE {template} {strategy}")
         with Site(server, name, self.credential, self.ca_dir) as database:
             assert isinstance(database, Site)
             yield database

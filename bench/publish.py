@@ -47,14 +47,15 @@ def backlog(lab: Lab) -> list[Measure]:
         with lab.queue() as queue, lab.database(lab.catalogue) as catalogue, \
                 Client(lab.broker.url) as client:
             catalogue.execute(outboxes.OUTBOX)
-            catalogue.execute("INSERT INTO outbox (path, mode) SELECT path, 416 FROM files LIMIT %s",
-                              [rows])
+            catalogue.execute(
+                "INSERT INTO outbox (path, mode) SELECT path, 416 FROM files LIMIT %s", [rows])
             return rows / seconds(lambda: relay(catalogue, Peer(lab.credential), client, queue))
 
     def ceiling() -> float:
         with lab.database(lab.catalogue) as catalogue:
             rows = catalogue.rows("SELECT path, 416 FROM files LIMIT %s", [ENTRIES])
-        ready_made = chmod_message(Peer(lab.credential), [(row[0], row[1]) for row in rows]).encode()
+        ready_made = chmod_message(
+            Peer(lab.credential), [(path, mode) for path, mode in rows]).encode()
         with lab.queue() as queue, Client(lab.broker.url) as client:
             client.send(queue.address, ready_made)
             return lab.rows / seconds(lambda: client.send(
@@ -63,7 +64,8 @@ def backlog(lab: Lab) -> list[Measure]:
     rates = lab.alternate(
         "backlog", {"semsg": semsg, "Python relay": python_relay, "broker's ceiling": ceiling})
     return [Measure("Backlog to broker", "entries a second", rates, "at least 0.8x",
-                    ratio(rates, "semsg", "broker's ceiling") >= 0.8, "broker's ceiling", plot=True)]
+                    ratio(rates, "semsg", "broker's ceiling") >= 0.8, "broker's ceiling",
+                    plot=True)]
 
 
 def held_snapshot(lab: Lab) -> list[Measure]:

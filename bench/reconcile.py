@@ -4,7 +4,6 @@ Two databases on one server hold the same files but for 100, and talk through Ra
 gets every advantage: it is timed without compression or network, and loaded into an unlogged table.
 """
 
-import argparse
 import re
 import statistics
 import time
@@ -15,7 +14,6 @@ from pathlib import Path
 from harness.installation import Installation
 from harness.pki import Authority, CaDirectory
 from harness.postgres import Postgres
-from harness.process import exit_on_signals
 from harness.proxy import Proxy
 from harness.rabbitmq import RabbitMQ
 from harness.site import Site
@@ -141,7 +139,7 @@ def measure(installation: Installation, ca: Authority, broker: RabbitMQ, files: 
     return f"| {' | '.join(cells)} |"
 
 
-def print_table(sizes: list[int], rounds: int = 3, largest_dump: int = 1_000_000) -> None:
+def print_table(sizes: list[int], rounds: int, largest_dump: int) -> None:
     """Prints medians. Bytes are all that both ends sent to the broker, with AMQP's framing."""
     installation, ca = Installation(), Authority()
     print("| Files | Reconcile | Sent | Largest worker's private memory "
@@ -150,18 +148,3 @@ def print_table(sizes: list[int], rounds: int = 3, largest_dump: int = 1_000_000
     with RabbitMQ(ca) as broker:
         for files in sizes:
             print(measure(installation, ca, broker, files, rounds, files <= largest_dump))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, nargs="+", default=[1_000_000, 10_000_000])
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--largest-dump", type=int, default=1_000_000,
-                        help="the most files that are also dumped, loaded and joined")
-    options = parser.parse_args()
-    exit_on_signals()
-    print_table(options.files, options.rounds, options.largest_dump)
-
-
-if __name__ == "__main__":
-    main()

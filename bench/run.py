@@ -9,6 +9,7 @@ import capture
 import idle
 import latency
 import publish
+import reconcile
 import report
 from harness.installation import CHECKOUT
 from harness.process import exit_on_signals
@@ -27,29 +28,43 @@ PARTS: dict[str, Callable[[Lab], list[report.Measure]]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART",
-                        help=f"any of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--rows", type=int, default=1_000_000, help="files in the table")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each peer")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"there is no part {', '.join(unknown)}; there are {', '.join(PARTS)}")
-    if arguments.rows < 1000 or arguments.rounds < 1:
-        parser.error("it takes 1000 rows and one round at least")
+# This one has servers and a table of its own.
+RECONCILE = "reconcile"
+NAMES = [*PARTS, RECONCILE]
 
+
+def measure(parts: list[str], rows: int, rounds: int) -> None:
     measures: list[report.Measure] = []
-    with Lab(arguments.rows, arguments.rounds) as lab:
-        for part in arguments.parts or PARTS:
+    with Lab(rows, rounds) as lab:
+        for part in parts:
             results = PARTS[part](lab)
             progress(report.table(results))
             measures += results
         version = lab.catalogue.admin.value("SHOW server_version")
 
-    print(f"\n{arguments.rows:,} rows, {arguments.rounds} rounds, {os.cpu_count()} cores, "
-          f"PostgreSQL {version}\n\n{report.table(measures)}")
+    print(f"\n{rows:,} rows, {rounds} rounds, {os.cpu_count()} cores, PostgreSQL {version}\n")
+    print(report.table(measures), end="\n\n")
     report.plot(measures, CHECKOUT / "build" / "performance.svg")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART",
+                        help=f"any of {', '.join(NAMES)}; by default all")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="files in the table")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each peer")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(NAMES):
+        parser.error(f"there is no part {', '.join(unknown)}; there are {', '.join(NAMES)}")
+    if arguments.rows < 1000 or arguments.rounds < 1:
+        parser.error("it takes 1000 rows and one round at least")
+
+    chosen = arguments.parts or NAMES
+    if parts := [part for part in chosen if part in PARTS]:
+        measure(parts, arguments.rows, arguments.rounds)
+    if RECONCILE in chosen:
+        reconcile.print_table([arguments.rows, 10 * arguments.rows], arguments.rounds,
+                              arguments.rows)
 
 
 if __name__ == "__main__":
