@@ -150,7 +150,8 @@ semsg_drain(SemsgDrainCursor *cursor, Snapshot snapshot, SemsgBatcher *batcher)
 
 	if (!drain.table)
 		return drain.drained;
-	drain.index = index_open(linitial_oid(RelationGetIndexList(drain.table)), AccessShareLock);
+	list_free(RelationGetIndexList(drain.table)); /* which sets rd_pkindex */
+	drain.index = index_open(drain.table->rd_pkindex, AccessShareLock);
 
 	cursor->gap_count = 0;
 	for (int i = 0; i < before.gap_count; i++)

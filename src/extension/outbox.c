@@ -22,6 +22,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "extension/bridge.h"
@@ -139,6 +140,30 @@ draw_chunk_id(void)
 	return id;
 }
 
+/* There may be more than the primary key, as during and after a failed REINDEX CONCURRENTLY. */
+static bool
+has_plain_indexes(Relation table)
+{
+	List *indexes = RelationGetIndexList(table);
+	bool plain = OidIsValid(table->rd_pkindex);
+	ListCell *cell;
+
+	foreach (cell, indexes)
+	{
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		plain = plain && ((Form_pg_index) GETSTRUCT(tuple))->indimmediate &&
+				!((Form_pg_index) GETSTRUCT(tuple))->indisexclusion &&
+				heap_attisnull(tuple, Anum_pg_index_indexprs, NULL) &&
+				heap_attisnull(tuple, Anum_pg_index_indpred, NULL);
+		ReleaseSysCache(tuple);
+	}
+	list_free(indexes);
+	return plain;
+}
+
 Relation
 semsg_outbox_open(void)
 {
@@ -146,10 +171,9 @@ semsg_outbox_open(void)
 	Relation table = OidIsValid(oid) ? try_table_open(oid, RowExclusiveLock) : NULL;
 
 	/* It is written without the executor, which would cope with anything. */
-	if (table &&
-		(table->rd_rel->relkind != RELKIND_RELATION ||
-		 RelationGetNumberOfAttributes(table) != SEMSG_CHUNK_COLUMNS ||
-		 !superuser_arg(table->rd_rel->relowner) || list_length(RelationGetIndexList(table)) != 1))
+	if (table && (table->rd_rel->relkind != RELKIND_RELATION ||
+				  RelationGetNumberOfAttributes(table) != SEMSG_CHUNK_COLUMNS ||
+				  !superuser_arg(table->rd_rel->relowner) || !has_plain_indexes(table)))
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("semsg's outbox does not have the columns and the index that its "
 							   "library expects")));

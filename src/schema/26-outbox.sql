@@ -1,6 +1,6 @@
 -- Where entries wait between the writer's commit and the broker's acceptance.
 
--- Written and drained by C code that knows these columns and the one index.
+-- Written and drained by C code that knows these columns and the primary key.
 CREATE TABLE semsg_internal.outbox_chunk (
     id bigint PRIMARY KEY,
     queued_at timestamptz NOT NULL,
