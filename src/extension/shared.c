@@ -214,6 +214,13 @@ semsg_take_news(void)
 	return pg_atomic_exchange_u32(&my_slot->news, 0);
 }
 
+bool
+semsg_has_news(void)
+{
+	pg_memory_barrier();
+	return pg_atomic_read_u32(&my_slot->news) != 0;
+}
+
 void
 semsg_claim_launcher_slot(void)
 {

@@ -262,6 +262,10 @@ run_cycle(void *failures)
 		statistics_due = SEMSG_NEVER;
 	}
 	deadline = Min(deadline, pruning_due);
+
+	/* A wait for a lock or a standby resets the latch, and nobody sets it twice for one news. */
+	if (semsg_has_news() || ConfigReloadPending)
+		deadline = 0;
 	semsg_wait_for_links(endpoints, Min(deadline, statistics_due), wait_event);
 }
 

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from harness.catalogue import send_to
+from harness.catalogue import send_to, tune
 
 
 def test_the_outbox_works_while_it_is_reindexed_concurrently(make_site, broker):
@@ -25,3 +25,22 @@ def test_the_outbox_works_while_it_is_reindexed_concurrently(make_site, broker):
     site.execute("CREATE INDEX ON semsg_internal.outbox_chunk ((entries + 1))")
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
         site.execute("SELECT semsg.notify_deleted('/b')")
+
+
+def test_a_commit_is_heard_of_while_the_publisher_waits_for_a_lock(make_site, broker):
+    site = make_site(broker=broker)
+    tune(site, heartbeat="1h", broker_timeout="1h")
+    send_to(site, broker.queue())
+    site.execute("SELECT semsg.notify_deleted('/a')")
+    site.wait_for("SELECT sent FROM semsg.status", 1)
+
+    holder = site.connect()
+    holder.execute("BEGIN; LOCK semsg_internal.tally IN SHARE MODE")
+    site.execute("SELECT semsg.notify_deleted('/b')")
+    # By then the publisher has no timer left that would wake it anyway.
+    site.wait_for("""SELECT count(*) FROM pg_stat_activity
+                     WHERE datname = current_database() AND wait_event_type = 'Lock'
+                       AND xact_start < now() - interval '1 s'""", 1)
+    site.execute("SELECT semsg.notify_deleted('/c')")
+    holder.execute("COMMIT")
+    site.wait_for("SELECT sent FROM semsg.status", 3)
