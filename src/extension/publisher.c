@@ -140,7 +140,7 @@ prune(TimestampTz cutoff)
 {
 	/* A replay must not lose the later entries from under it. */
 	if (!semsg_try_lock(SEMSG_LOCK_SEALING, ExclusiveLock))
-		return GetCurrentTimestamp();
+		return cutoff; /* as if a row were just due, so that it is soon tried again */
 
 	SemsgRows oldest = semsg_query("SELECT semsg_internal.prune_sent($1)", SQL_TIME(cutoff));
 

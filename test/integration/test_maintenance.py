@@ -44,3 +44,20 @@ def test_a_commit_is_heard_of_while_the_publisher_waits_for_a_lock(make_site, br
     site.execute("SELECT semsg.notify_deleted('/c')")
     holder.execute("COMMIT")
     site.wait_for("SELECT sent FROM semsg.status", 3)
+
+
+def test_pruning_is_soon_tried_again_when_the_sealing_lock_was_taken(make_site, broker):
+    site = make_site(broker=broker)
+    tune(site, journal_retention="45s")
+    send_to(site, broker.queue())
+    site.execute("SELECT semsg.notify_deleted('/a')")
+    site.wait_for("SELECT sent FROM semsg.status", 1)
+
+    holder = site.connect()
+    holder.execute("BEGIN; SELECT semsg_internal.lock_sealing()")
+    site.execute("UPDATE semsg_internal.sent_message SET sealed_at = now() - interval '1 day'")
+    # The publisher prunes after it has read a new configuration, and before it reports on links.
+    site.execute("SELECT semsg.add_route('other', 'main', %s)", [broker.queue().address])
+    site.wait_for("SELECT state FROM semsg.status WHERE name = 'other'", "up")
+    holder.execute("COMMIT")
+    site.wait_for("SELECT count(*) FROM semsg.journal", 0)
