@@ -98,7 +98,8 @@ semsg_take_turn(const SemsgReceiver *receiver, SemsgPlace *place, int entries, S
 {
 	if (!place->stream)
 	{
-		place_by_arrival(place);
+		if (place->sequence == 0) /* else it is retried, and has its place */
+			place_by_arrival(place);
 		return SEMSG_TURN_NOW;
 	}
 

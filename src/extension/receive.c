@@ -132,6 +132,13 @@ read_message(Incoming *incoming, SemsgError *error)
 	letter->place =
 		(SemsgPlace){0, printable(envelope->stream), envelope->sequence, envelope->created};
 
+	if (!letter->place.stream)
+	{
+		/* Only its arrival orders it, so a retry keeps that.  The letter's id breaks ties. */
+		letter->place.created =
+			letter->retry.created != 0 ? letter->retry.created : semsg_unix_milliseconds();
+		letter->place.sequence = letter->retry.letter;
+	}
 	if (!envelope->command_known)
 		return true;
 	if (semsg_message_read_entries(&incoming->message, envelope, pack, error))

@@ -47,6 +47,7 @@ typedef struct SemsgRetry
 	int64 letter; /* 0 if this is no retry */
 	int attempts;
 	bool was_expired; /* then the DBA means to release it */
+	int64 created;    /* of its place, or 0 */
 } SemsgRetry;
 
 typedef struct SemsgItem

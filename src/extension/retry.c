@@ -132,7 +132,7 @@ retry_letter(Batch *batch, int64 id)
 		semsg_get_int(&letter, 0, COLUMN_SENDER), semsg_get_string(&letter, 0, COLUMN_STREAM),
 		semsg_get_int(&letter, 0, COLUMN_SEQUENCE), semsg_get_int(&letter, 0, COLUMN_CREATED)};
 	SemsgRetry retry = {id, (int) semsg_get_int(&letter, 0, COLUMN_ATTEMPTS),
-						semsg_get_bool(&letter, 0, COLUMN_WAS_EXPIRED)};
+						semsg_get_bool(&letter, 0, COLUMN_WAS_EXPIRED), place.created};
 
 	if (!semsg_is_null(&letter, 0, COLUMN_NUMBER))
 	{

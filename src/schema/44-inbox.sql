@@ -52,7 +52,7 @@ CREATE TABLE semsg_internal.received_message (
     subscription text,
     sender int NOT NULL,
     stream text,
-    sequence bigint NOT NULL,           -- without Signature2, 0
+    sequence bigint NOT NULL,           -- without Signature2, 0 or the retried letter's id
     created bigint NOT NULL,            -- without Signature2, counted on from the arrival
     outcomes text NOT NULL,             -- a letter for each entry: see outcome.h
     pack bytea NOT NULL);

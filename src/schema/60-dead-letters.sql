@@ -53,7 +53,8 @@ END $$;
 
 CREATE VIEW semsg.dead_letters AS
 SELECT d.id, d.failed_at, d.reason, d.detail, d.attempts, d.route, d.subscription,
-       d.sender_dn AS sender, d.verified, d.stream, d.sequence, d.command, d.entries, e.filename,
+       d.sender_dn AS sender, d.verified, d.stream,
+       CASE WHEN d.stream IS NOT NULL THEN d.sequence END AS sequence, d.command, d.entries, e.filename,
        semsg_internal.entry_fields(e) AS entry, d.wire AS message, d.rule
 FROM semsg_internal.dead_letter d
 LEFT JOIN semsg_internal.unpack(CASE WHEN d.number IS NOT NULL THEN d.pack END) e ON true;

@@ -17,7 +17,8 @@ LEFT JOIN semsg_internal.dead_letter d ON d.sent_message = m.id,
      semsg_internal.unpack(m.pack) e
 UNION ALL
 SELECT 'received', m.received_at, NULL, m.subscription, s.subject,
-       m.stream, nullif(m.sequence, 0), e.number, e.command, e.filename,
+       m.stream, CASE WHEN m.stream IS NOT NULL THEN m.sequence END,
+       e.number, e.command, e.filename,
        semsg_internal.entry_fields(e), semsg_internal.outcome_name(substr(m.outcomes, e.number, 1))
 FROM semsg_internal.received_message m
 JOIN semsg_internal.sender s ON s.id = m.sender,

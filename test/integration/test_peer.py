@@ -141,6 +141,20 @@ def test_the_specified_signature_alone_needs_leave_and_cannot_be_gone_back_to(si
     assert mode_of(site, "/data/a") == 6
 
 
+def test_a_retried_message_without_a_stream_keeps_the_place_of_its_arrival(site, peer):
+    def spec_only(*entries):
+        return receive(site, peer.message("Chmod", *entries, **SPEC_ONLY))
+
+    assert spec_only(chmod("/data/a", 1), chmod("/data/b", 1)) == "bad signature"
+    assert spec_only(chmod("/data/b", 2)) == "bad signature"
+    assert site.value("SELECT semsg.retry(before => now())") == 0
+    trust(site, peer.dn, prefix="/data", spec_signature=True)
+    assert spec_only(chmod("/data/a", 3)) == "accepted"
+
+    assert site.value("SELECT semsg.retry(before => now())") == 2
+    assert (mode_of(site, "/data/a"), mode_of(site, "/data/b")) == (3, 2)
+
+
 def test_a_malformed_message_changes_nothing(site, peer):
     def message(**options):
         return peer.message("Chmod", chmod("/data/a", 1), chmod("/data/b", 1), **options)
