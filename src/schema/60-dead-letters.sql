@@ -104,7 +104,7 @@ BEGIN
       AND (before IS NULL OR d.failed_at <= before)
       AND (prefix IS NULL OR (SELECT bool_and(semsg_internal.file_within(e.file, ARRAY[prefix]))
                               FROM semsg_internal.split_pack(d.pack) e))
-    ORDER BY d.sender_dn, d.created, d.sequence, d.number, d.id;
+    ORDER BY d.sender_dn, coalesce(d.created, 0), coalesce(d.sequence, 0), d.number, d.id;
 END $$;
 
 -- Tries received letters again, in the order given, and returns how many are gone.

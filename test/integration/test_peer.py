@@ -155,6 +155,15 @@ def test_a_retried_message_without_a_stream_keeps_the_place_of_its_arrival(site,
     assert (mode_of(site, "/data/a"), mode_of(site, "/data/b")) == (3, 2)
 
 
+def test_a_letter_created_at_zero_is_retried_before_later_ones(site, peer):
+    trust(site, peer.dn, commands=["Chown"])
+    receive(site, peer.message("Chmod", chmod("/data/a", 1), header={"Created": 0}))
+    receive(site, peer.message("Chmod", chmod("/data/a", 2)))
+    trust(site, peer.dn)
+    assert site.value("SELECT semsg.retry(reason => 'forbidden')") == 2
+    assert mode_of(site, "/data/a") == 2
+
+
 def test_a_malformed_message_changes_nothing(site, peer):
     def message(**options):
         return peer.message("Chmod", chmod("/data/a", 1), chmod("/data/b", 1), **options)
