@@ -164,11 +164,8 @@ call_program(Run *run, SemsgProgram *program)
 static void
 call_programs(Run *run)
 {
-	SemsgOutcome so_far[SEMSG_MAX_ENTRIES];
+	SemsgOutcome so_far[SEMSG_MAX_ENTRIES] = {SEMSG_PENDING};
 	ListCell *cell;
-
-	for (int i = 0; i < run->count; i++)
-		so_far[i] = SEMSG_UNKNOWN_FILE;
 
 	foreach (cell, run->programs)
 	{
@@ -177,7 +174,8 @@ call_programs(Run *run)
 		{
 			SemsgOutcome *outcome = &run->outcomes[run->indexes[i]];
 
-			if (so_far[i] == SEMSG_UNKNOWN_FILE || *outcome == SEMSG_APPLIED)
+			if (so_far[i] == SEMSG_PENDING || so_far[i] == SEMSG_UNKNOWN_FILE ||
+				*outcome == SEMSG_APPLIED)
 				so_far[i] = *outcome;
 			*outcome = so_far[i];
 		}
