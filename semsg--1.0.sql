@@ -663,7 +663,7 @@ CALL semsg_internal.allow('monitor', 'SELECT ON semsg.counters');
 
 -- Where entries wait between the writer's commit and the broker's acceptance.
 
--- Written and drained by C code that knows these columns and the one index.
+-- Written and drained by C code that knows these columns and the primary key.
 CREATE TABLE semsg_internal.outbox_chunk (
     id bigint PRIMARY KEY,
     queued_at timestamptz NOT NULL,
@@ -1154,7 +1154,7 @@ CREATE TABLE semsg_internal.received_message (
     subscription text,
     sender int NOT NULL,
     stream text,
-    sequence bigint NOT NULL,           -- without Signature2, 0
+    sequence bigint NOT NULL,           -- without Signature2, 0 or the retried letter's id
     created bigint NOT NULL,            -- without Signature2, counted on from the arrival
     outcomes text NOT NULL,             -- a letter for each entry: see outcome.h
     pack bytea NOT NULL);
@@ -1960,6 +1960,10 @@ BEGIN
     PERFORM semsg_internal.check_user_table(rule.relation),
             semsg_internal.required(rule.query, 'query');
     rule.command := semsg_internal.command_name(rule.command);
+    IF rule.command = 'Reconcile' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'a rule cannot send Reconcile', HINT = 'Call semsg.reconcile() or semsg.ping().';
+    END IF;
     rule.events := semsg_internal.event_list(rule.events);
     rule.on_error := translate(lower(btrim(rule.on_error)), '_-', '  ');
     IF (rule.on_error IN ('abort', 'dead letter')) IS NOT TRUE THEN
@@ -2387,7 +2391,8 @@ END $$;
 
 CREATE VIEW semsg.dead_letters AS
 SELECT d.id, d.failed_at, d.reason, d.detail, d.attempts, d.route, d.subscription,
-       d.sender_dn AS sender, d.verified, d.stream, d.sequence, d.command, d.entries, e.filename,
+       d.sender_dn AS sender, d.verified, d.stream,
+       CASE WHEN d.stream IS NOT NULL THEN d.sequence END AS sequence, d.command, d.entries, e.filename,
        semsg_internal.entry_fields(e) AS entry, d.wire AS message, d.rule
 FROM semsg_internal.dead_letter d
 LEFT JOIN semsg_internal.unpack(CASE WHEN d.number IS NOT NULL THEN d.pack END) e ON true;
@@ -2437,7 +2442,7 @@ BEGIN
       AND (before IS NULL OR d.failed_at <= before)
       AND (prefix IS NULL OR (SELECT bool_and(semsg_internal.file_within(e.file, ARRAY[prefix]))
                               FROM semsg_internal.split_pack(d.pack) e))
-    ORDER BY d.sender_dn, d.created, d.sequence, d.number, d.id;
+    ORDER BY d.sender_dn, coalesce(d.created, 0), coalesce(d.sequence, 0), d.number, d.id;
 END $$;
 
 -- Tries received letters again, in the order given, and returns how many are gone.
@@ -2527,7 +2532,8 @@ LEFT JOIN semsg_internal.dead_letter d ON d.sent_message = m.id,
      semsg_internal.unpack(m.pack) e
 UNION ALL
 SELECT 'received', m.received_at, NULL, m.subscription, s.subject,
-       m.stream, nullif(m.sequence, 0), e.number, e.command, e.filename,
+       m.stream, CASE WHEN m.stream IS NOT NULL THEN m.sequence END,
+       e.number, e.command, e.filename,
        semsg_internal.entry_fields(e), semsg_internal.outcome_name(substr(m.outcomes, e.number, 1))
 FROM semsg_internal.received_message m
 JOIN semsg_internal.sender s ON s.id = m.sender,
