@@ -202,6 +202,9 @@ must_start_over(const Run *run, const ErrorData *error)
 {
 	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
 
+	/* Such as temp_file_limit, which the same entries would run into for ever. */
+	if (error->sqlerrcode == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED)
+		return false;
 	if (category == ERRCODE_INSUFFICIENT_RESOURCES || category == ERRCODE_OPERATOR_INTERVENTION ||
 		category == ERRCODE_SYSTEM_ERROR)
 		return true;

@@ -214,11 +214,11 @@ semsg_take_news(void)
 	return pg_atomic_exchange_u32(&my_slot->news, 0);
 }
 
-bool
-semsg_has_news(void)
+uint32
+semsg_peek_news(void)
 {
 	pg_memory_barrier();
-	return pg_atomic_read_u32(&my_slot->news) != 0;
+	return pg_atomic_read_u32(&my_slot->news);
 }
 
 void

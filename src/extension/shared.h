@@ -57,7 +57,7 @@ extern void semsg_ask_launcher(SemsgRequestType type, SemsgRole role);
 /* For a worker.  Fails if the database has one of that role already. */
 extern bool semsg_claim_worker_slot(SemsgRole role);
 extern uint32 semsg_take_news(void);
-extern bool semsg_has_news(void);
+extern uint32 semsg_peek_news(void);
 
 /* For the launcher. */
 extern void semsg_claim_launcher_slot(void);

@@ -101,6 +101,7 @@ semsg_commit_work(bool durable)
 								 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 
 	cancelled = false;
+	CHECK_FOR_INTERRUPTS();
 	PopActiveSnapshot();
 	CommitTransactionCommand();
 	MemoryContextSwitchTo(cycle_context);
@@ -264,7 +265,7 @@ run_cycle(void *failures)
 	deadline = Min(deadline, pruning_due);
 
 	/* A wait for a lock or a standby resets the latch, and nobody sets it twice for one news. */
-	if (semsg_has_news() || ConfigReloadPending)
+	if (semsg_peek_news() != 0 || ConfigReloadPending)
 		deadline = 0;
 	semsg_wait_for_links(endpoints, Min(deadline, statistics_due), wait_event);
 }
@@ -272,7 +273,13 @@ run_cycle(void *failures)
 static void
 back_off(void *failures)
 {
-	semsg_wait_for_links(NIL, semsg_from_now(semsg_backoff_ms(++*(int *) failures)), wait_event);
+	TimestampTz deadline = semsg_from_now(semsg_backoff_ms(++*(int *) failures));
+
+	/* Writers' commits wake us too, but only a new configuration may have mended the cause. */
+	do
+		semsg_wait_for_links(NIL, deadline, wait_event);
+	while (!semsg_has_passed(deadline) && !ConfigReloadPending &&
+		   !(semsg_peek_news() & SEMSG_NEWS_CONFIGURATION));
 }
 
 /* The owner of a database can give it defaults, which a superuser's worker must not inherit. */
