@@ -157,6 +157,23 @@ want_everywhere(void)
 	list_free(databases);
 }
 
+/* Every worker that is started there finds the same, so it is logged here, once. */
+static void
+ask_for_update(Oid database)
+{
+	static List *asked;
+
+	if (list_member_oid(asked, database))
+		return;
+	asked = lappend_oid(asked, database);
+	ereport(
+		WARNING,
+		(errmsg(
+			 "semsg cannot run in database %u, whose version of the extension is not the library's",
+			 database),
+		 errhint("Run ALTER EXTENSION semsg UPDATE there.")));
+}
+
 static void
 hear_from_others(void)
 {
@@ -177,6 +194,8 @@ hear_from_others(void)
 			want_everywhere();
 		else if (request.type == SEMSG_REQUEST_START)
 			want(request.database, request.role);
+		else if (request.type == SEMSG_REQUEST_UPDATE)
+			ask_for_update(request.database);
 		else
 			task_for(request.database, request.role)->retired = true;
 	}

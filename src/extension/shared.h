@@ -27,6 +27,7 @@ typedef enum SemsgRequestType
 {
 	SEMSG_REQUEST_START,     /* the database may have work */
 	SEMSG_REQUEST_START_ALL, /* any database may */
+	SEMSG_REQUEST_UPDATE,    /* the database has another version of the extension */
 	SEMSG_REQUEST_RETIRE     /* the worker is leaving because it has none */
 } SemsgRequestType;
 

@@ -160,7 +160,6 @@ semsg_version_problem(void)
 static void
 configure(void)
 {
-	const char *problem;
 	List *closed;
 	ListCell *cell;
 
@@ -168,11 +167,9 @@ configure(void)
 		semsg_retire();
 
 	semsg_begin_work("reading the configuration");
-	if ((problem = semsg_version_problem()) != NULL)
+	if (semsg_version_problem())
 	{
-		if (self->role == SEMSG_PUBLISHER)
-			ereport(WARNING, (errmsg("semsg cannot run in database %u: %s", MyDatabaseId, problem),
-							  errhint("Run ALTER EXTENSION semsg UPDATE there.")));
+		semsg_ask_launcher(SEMSG_REQUEST_UPDATE, self->role);
 		semsg_retire();
 	}
 	if (semsg_plain_query("SELECT FROM semsg_internal.paused").count > 0)

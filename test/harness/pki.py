@@ -62,6 +62,15 @@ def new_key(key_type: KeyType) -> Key:
     return ed25519.Ed25519PrivateKey.generate()
 
 
+@functools.cache
+def _stock_key(_number: int) -> Key:
+    return new_key("rsa")
+
+
+# Making an RSA key takes longer than many a test, so hosts take turns with a few.
+_stock_keys = map(_stock_key, itertools.cycle(range(12)))
+
+
 def _moment(when: When) -> datetime:
     return datetime.now(timezone.utc) + when if isinstance(when, timedelta) else when
 
@@ -99,7 +108,8 @@ class Credential:
               key_type: KeyType | None = None) -> None:
         """Replace the key and the certificate, under the same subject and file names."""
         self._key_type = key_type or self._key_type
-        self.key: Key = new_key(self._key_type)
+        from_stock = self._key_type == "rsa" and not self._is_ca
+        self.key: Key = next(_stock_keys) if from_stock else new_key(self._key_type)
         self.certificate: x509.Certificate = self._certify(not_before, not_after)
         encryption: serialization.KeySerializationEncryption = serialization.NoEncryption()
         if self.passphrase:
