@@ -26,6 +26,7 @@ BEGIN
     END LOOP;
     RETURN CASE parent WHEN semsg_dcache.inumber_of('/') THEN path END;
 END $$;
+COMMENT ON FUNCTION semsg_dcache.path_of IS 'internal: the path of a directory entry';
 
 -- The path is absolute and in normal form.  NULL unless all of it is found.
 CREATE FUNCTION semsg_dcache.inumber_of(path text) RETURNS bigint
@@ -40,6 +41,7 @@ BEGIN
     END LOOP;
     RETURN id;
 END $$;
+COMMENT ON FUNCTION semsg_dcache.inumber_of IS 'internal: the inode at a path';
 
 -- A row for each hard link.
 CREATE FUNCTION semsg_dcache.links(inode bigint) RETURNS TABLE (id bigint, path text)
@@ -48,6 +50,7 @@ BEGIN
     RETURN QUERY SELECT inode, semsg_dcache.path_of(iparent, iname) FROM semsg_dcache.t_dirs
                  WHERE ichild = inode;
 END $$;
+COMMENT ON FUNCTION semsg_dcache.links IS 'internal: the paths of an inode';
 
 -- An inode and all below it, as they are named if it has this path.
 CREATE FUNCTION semsg_dcache.tree(top bigint, top_path text) RETURNS TABLE (id bigint, path text)
@@ -61,6 +64,7 @@ BEGIN
         FROM down d, LATERAL (SELECT * FROM semsg_dcache.t_dirs WHERE iparent = d.id OFFSET 0) c)
     TABLE down;
 END $$;
+COMMENT ON FUNCTION semsg_dcache.tree IS 'internal: an inode and all below it';
 
 -- What is sent
 
@@ -78,6 +82,7 @@ BEGIN
                WHERE inumber = id AND itype IN (1, 2) ORDER BY itype LIMIT 1) c ON true
     WHERE i.inumber = id AND i.itype = 32768 AND i.iio <> 2;
 END $$;
+COMMENT ON FUNCTION semsg_dcache.file IS 'internal: what is sent of an uploaded file';
 
 -- Whether this transaction has written all of an inode's usable locations.
 CREATE FUNCTION semsg_dcache.had_no_location(id bigint) RETURNS boolean
@@ -86,9 +91,13 @@ BEGIN
     RETURN (SELECT count(DISTINCT written_by::text) = 1 FROM semsg_dcache.t_locationinfo
             WHERE inumber = id AND istate = 1);
 END $$;
+COMMENT ON FUNCTION semsg_dcache.had_no_location IS
+    'internal: whether an inode has only just gained its locations';
 
 CREATE FUNCTION semsg_dcache.path_as_lfn(path text, OUT lfn text, OUT guid text)
 LANGUAGE sql IMMUTABLE BEGIN ATOMIC SELECT path, NULL; END;
+COMMENT ON FUNCTION semsg_dcache.path_as_lfn IS
+    'internal: the default for identify: the path as the LFN, and no GUID';
 
 CREATE FUNCTION semsg_dcache.pool_offline(VARIADIC pools text[]) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -128,6 +137,7 @@ BEGIN
     END IF;
     RETURN id;
 END $$;
+COMMENT ON FUNCTION semsg_dcache.local_id IS 'internal: the id of a user or group';
 
 -- Gives an inode NFSv4 entries that allow what a POSIX ACL does, and returns whether they differ.
 -- POSIX stops at the first class that matches, so each class is followed by entries that deny the
@@ -161,6 +171,7 @@ BEGIN
     FROM generate_subscripts(wanted, 1) n;
     RETURN true;
 END $$;
+COMMENT ON FUNCTION semsg_dcache.replace_acl IS 'internal: converts a POSIX ACL to NFSv4 entries';
 
 -- Chmod, Chown and SetACL, each of which leaves the others' fields NULL.
 CREATE FUNCTION semsg_dcache.set_permissions(e semsg.entry) RETURNS text
@@ -194,6 +205,7 @@ BEGIN
     WHERE inumber = id;
     RETURN 'applied';
 END $$;
+COMMENT ON FUNCTION semsg_dcache.set_permissions IS 'internal: applies Chmod, Chown and SetACL';
 
 -- The switches
 

@@ -20,6 +20,8 @@ SELECT pg_extension_config_dump('semsg_lfc.unavailable_replicas', '');
 -- semsg.normal_name() for an index, whose function every writer must be allowed to call.
 CREATE FUNCTION semsg_lfc.replica_key(sfn text) RETURNS text
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS '$libdir/semsg', 'semsg_normal_name';
+COMMENT ON FUNCTION semsg_lfc.replica_key IS
+    'internal: the normal form of a replica''s name, for its index';
 
 -- Names
 
@@ -40,6 +42,7 @@ BEGIN
     END LOOP;
     RETURN NULL;
 END $$;
+COMMENT ON FUNCTION semsg_lfc.path_of IS 'internal: the path of a file';
 
 -- The path is absolute and in normal form.  NULL unless all of it is found.
 CREATE FUNCTION semsg_lfc.id_of(path text) RETURNS bigint
@@ -54,6 +57,7 @@ BEGIN
     END LOOP;
     RETURN id;
 END $$;
+COMMENT ON FUNCTION semsg_lfc.id_of IS 'internal: the file at a path';
 
 CREATE FUNCTION semsg_lfc.tree(prefix text) RETURNS TABLE (id bigint, path text)
 LANGUAGE plpgsql STABLE AS $$
@@ -66,6 +70,7 @@ BEGIN
         FROM down d JOIN semsg_lfc.cns_file_metadata m ON m.parent_fileid = d.id)
     TABLE down;
 END $$;
+COMMENT ON FUNCTION semsg_lfc.tree IS 'internal: the files under a prefix';
 
 -- Users and groups.  "tag" is u or g.  The name server has no rows for root.
 
@@ -77,6 +82,7 @@ BEGIN
         ELSE (SELECT groupname FROM semsg_lfc.cns_groupinfo WHERE gid = id LIMIT 1) END,
         CASE id WHEN 0 THEN 'root' END);
 END $$;
+COMMENT ON FUNCTION semsg_lfc.name_of IS 'internal: the name of a user or group';
 
 CREATE FUNCTION semsg_lfc.local_id(tag text, name text) RETURNS int
 LANGUAGE plpgsql STABLE STRICT AS $$
@@ -99,6 +105,7 @@ BEGIN
     END IF;
     RETURN id;
 END $$;
+COMMENT ON FUNCTION semsg_lfc.local_id IS 'internal: the id of a user or group';
 
 -- ACLs.  The column is a list of letter, permission digit and id.  The letters are A owner, B user,
 -- C owning group, D group, E mask and F other, in lower case for defaults.
@@ -116,6 +123,7 @@ BEGIN
              semsg_lfc.name_of(tag, substring(entry FROM '^[BDbd].(.*)')::int) name
         WHERE name IS NOT NULL OR entry !~ '^[BDbd]');
 END $$;
+COMMENT ON FUNCTION semsg_lfc.posix_acl IS 'internal: converts an ACL to POSIX form';
 
 CREATE FUNCTION semsg_lfc.with_mode(acl text, mode int) RETURNS text
 LANGUAGE sql IMMUTABLE
@@ -123,10 +131,12 @@ RETURN regexp_replace(regexp_replace(regexp_replace(acl,
     '(?<=A)\d', (mode >> 6 & 7)::text),
     CASE WHEN acl ~ 'E' THEN '(?<=E)\d' ELSE '(?<=C)\d' END, (mode >> 3 & 7)::text),
     '(?<=F)\d', (mode & 7)::text);
+COMMENT ON FUNCTION semsg_lfc.with_mode IS 'internal: puts a mode into an ACL';
 
 CREATE FUNCTION semsg_lfc.with_owners(acl text, uid int, gid int) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN regexp_replace(regexp_replace(acl, '(?<=A\d)\d+', uid::text), '(?<=C\d)\d+', gid::text);
+COMMENT ON FUNCTION semsg_lfc.with_owners IS 'internal: puts the owners into an ACL';
 
 -- Empty if the mode says it all.  The owners' ids are left to with_owners().
 CREATE FUNCTION semsg_lfc.native_acl(posix text) RETURNS text
@@ -142,6 +152,7 @@ BEGIN
              LATERAL (SELECT ascii(translate(tag, 'ugmo', CASE WHEN is_default THEN 'acef' ELSE 'ACEF' END))
                              + (name IS NOT NULL)::int) l (letter));
 END $$;
+COMMENT ON FUNCTION semsg_lfc.native_acl IS 'internal: converts an ACL from POSIX form';
 
 -- What DPM applies: Chmod, Chown and SetACL, each of which leaves the others' fields NULL.
 CREATE FUNCTION semsg_lfc.set_permissions(e semsg.entry) RETURNS text
@@ -175,6 +186,7 @@ BEGIN
     WHERE fileid = id;
     RETURN 'applied';
 END $$;
+COMMENT ON FUNCTION semsg_lfc.set_permissions IS 'internal: applies Chmod, Chown and SetACL';
 
 -- What LFC applies
 
@@ -193,6 +205,8 @@ BEGIN
     END IF;
     RETURN CASE WHEN FOUND THEN 'applied' ELSE 'unchanged' END;
 END $$;
+COMMENT ON FUNCTION semsg_lfc.set_availability IS
+    'internal: applies FileAvailable and FileNotAvailable';
 
 CREATE FUNCTION semsg_lfc.delete_replica(e semsg.entry) RETURNS text
 LANGUAGE plpgsql AS $$
@@ -201,6 +215,7 @@ BEGIN
     DELETE FROM semsg_lfc.cns_file_replica WHERE semsg_lfc.replica_key(sfn) = e.normal_name;
     RETURN CASE WHEN FOUND THEN 'applied' ELSE 'unknown file' END;
 END $$;
+COMMENT ON FUNCTION semsg_lfc.delete_replica IS 'internal: applies FileDeleted';
 
 -- Makes a file, or without a mode a directory, and the directories above it.  Each takes its owners
 -- from its parent.  A directory also takes the mode and the ACL, and a file the default ACL.
@@ -237,6 +252,7 @@ BEGIN
             '-', '', '', parent.acl);
     RETURN new_id;
 END $$;
+COMMENT ON FUNCTION semsg_lfc.create_entry IS 'internal: makes a file or a directory';
 
 -- Finds or registers the file of an AddReplica, and refuses one that is not the same file.  As the
 -- specification has it, only a new file takes the GUID: a site may not know that of an old one.
@@ -270,6 +286,8 @@ BEGIN
       AND e.csumvalue IS NOT NULL;
     RETURN id;
 END $$;
+COMMENT ON FUNCTION semsg_lfc.logical_file IS
+    'internal: finds or registers the file of an AddReplica';
 
 CREATE FUNCTION semsg_lfc.add_replica(e semsg.entry) RETURNS text
 LANGUAGE plpgsql AS $$
@@ -298,6 +316,7 @@ BEGIN
     WHERE semsg_lfc.replica_key(sfn) = e.normal_name AND status IS DISTINCT FROM new_status;
     RETURN CASE WHEN FOUND THEN 'applied' ELSE outcome END;
 END $$;
+COMMENT ON FUNCTION semsg_lfc.add_replica IS 'internal: applies AddReplica';
 
 -- The switches
 
@@ -308,12 +327,14 @@ LANGUAGE sql RETURN semsg_internal.link_catalogue('semsg_lfc', schema,
     'cns_file_replica', 'fileid, nbaccesses, ctime, atime, ptime, ltime, r_type, status, f_type,
                          setname, poolname, host, fs, sfn',
     'cns_userinfo', 'userid, username', 'cns_groupinfo', 'gid, groupname', 'cns_unique_id', 'id');
+COMMENT ON FUNCTION semsg_lfc.link IS 'internal: makes the views of the catalogue';
 
 -- The columns that both listings take from the file "m".
 CREATE FUNCTION semsg_lfc.listed_columns() RETURNS text
 LANGUAGE sql IMMUTABLE RETURN $$
     m.filesize AS size, m.csumtype, m.csumvalue, m.filemode AS mode,
     semsg_lfc.name_of('u', m.owner_uid) AS username, semsg_lfc.name_of('g', m.gid) AS groupname$$;
+COMMENT ON FUNCTION semsg_lfc.listed_columns IS 'internal: the columns that both listings share';
 
 CREATE FUNCTION semsg_lfc.enable(
     schema regnamespace, apply_deletions boolean DEFAULT false, on_error text DEFAULT 'abort')
@@ -370,6 +391,8 @@ COMMENT ON FUNCTION semsg_lfc.enable IS 'makes the LFC in this schema the centra
 
 CREATE FUNCTION semsg_lfc.path_as_lfn(path text, OUT lfn text, OUT guid text)
 LANGUAGE sql IMMUTABLE BEGIN ATOMIC SELECT path, NULL; END;
+COMMENT ON FUNCTION semsg_lfc.path_as_lfn IS
+    'internal: the default for identify: the path as the LFN, and no GUID';
 
 CREATE FUNCTION semsg_lfc.enable_dpm(
     schema regnamespace, site_url text DEFAULT NULL, identify regproc DEFAULT 'semsg_lfc.path_as_lfn',

@@ -32,6 +32,8 @@ CREATE FUNCTION semsg_rucio.hash_path(scope text, name text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN scope ~ '^(user|group)' THEN translate(scope, '.', '/') ELSE scope END
        || '/' || overlay(left(md5(scope || ':' || name), 4) PLACING '/' FROM 3 FOR 0) || '/' || name;
+COMMENT ON FUNCTION semsg_rucio.hash_path IS
+    'internal: the path of a replica in the default layout';
 
 -- The keys that a path could have.  Both the scope and the name may hold slashes.
 CREATE FUNCTION semsg_rucio.hash_keys(path text) RETURNS TABLE (scope text, name text)
@@ -39,12 +41,15 @@ LANGUAGE sql IMMUTABLE ROWS 1 BEGIN ATOMIC
     SELECT array_to_string(parts[:n], '.'), array_to_string(parts[n + 3:], '/')
     FROM string_to_array(path, '/') parts, generate_series(1, cardinality(parts) - 3) n;
 END;
+COMMENT ON FUNCTION semsg_rucio.hash_keys IS
+    'internal: the keys that a path in the default layout could have';
 
 -- As Rucio itself writes it in bad_pfns: for SRM, without the port and the service's path.
 CREATE FUNCTION semsg_rucio.pfn(scheme text, host text, port int, prefix text, path text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN scheme || '://' || host || CASE WHEN port > 0 AND scheme <> 'srm' THEN ':' || port::text ELSE '' END
        || rtrim(coalesce(prefix, ''), '/') || '/' || path;
+COMMENT ON FUNCTION semsg_rucio.pfn IS 'internal: a URL as Rucio writes it';
 
 -- The place that a URL names, if an RSE that Rucio's daemon would accept has it.  "state" is that of
 -- the replica there, or NULL.
@@ -79,6 +84,7 @@ BEGIN
         RETURN NEXT;
     END LOOP;
 END $$;
+COMMENT ON FUNCTION semsg_rucio.locate IS 'internal: the replica that a URL names';
 
 -- What is applied
 
@@ -100,6 +106,7 @@ BEGIN
       AND greatest(expires_at, at) > utc;
     RETURN withdrawn OR FOUND;
 END $$;
+COMMENT ON FUNCTION semsg_rucio.end_outage IS 'internal: moves the end of a replica''s outage';
 
 CREATE FUNCTION semsg_rucio.report_available(e semsg.entry) RETURNS text
 LANGUAGE plpgsql AS $$
@@ -111,6 +118,7 @@ BEGIN
                 WHEN semsg_rucio.end_outage(place, now() AT TIME ZONE 'UTC') THEN 'applied'
                 ELSE 'unchanged' END;
 END $$;
+COMMENT ON FUNCTION semsg_rucio.report_available IS 'internal: applies FileAvailable';
 
 -- Reports a replica as unavailable for a time, or with NULL for that as lost.
 CREATE FUNCTION semsg_rucio.report_bad(e semsg.entry, reporter text, outage interval) RETURNS text
@@ -137,6 +145,7 @@ BEGIN
     ON CONFLICT DO NOTHING;
     RETURN CASE WHEN FOUND THEN 'applied' ELSE 'unchanged' END;
 END $$;
+COMMENT ON FUNCTION semsg_rucio.report_bad IS 'internal: applies FileNotAvailable and FileDeleted';
 
 CREATE FUNCTION semsg_rucio.stage_replica(e semsg.entry) RETURNS text
 LANGUAGE plpgsql AS $$
@@ -157,6 +166,7 @@ BEGIN
             e.csumtype, e.csumvalue, e.sender);
     RETURN 'applied';
 END $$;
+COMMENT ON FUNCTION semsg_rucio.stage_replica IS 'internal: applies AddReplica';
 
 -- The switches
 

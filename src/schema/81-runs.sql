@@ -183,10 +183,14 @@ BEGIN
 END $$;
 
 CREATE FUNCTION semsg_internal.delete_runs(ids bigint[]) RETURNS void
-LANGUAGE sql BEGIN ATOMIC
-    DELETE FROM semsg_internal.finding WHERE run = ANY (ids);
+LANGUAGE plpgsql AS $$
+BEGIN
     DELETE FROM semsg_internal.run WHERE id = ANY (ids);
-END;
+    DELETE FROM semsg_internal.finding WHERE run = ANY (ids);
+    DELETE FROM semsg_internal.exchange WHERE run = ANY (ids);
+    DELETE FROM semsg_internal.ping WHERE run = ANY (ids);
+    DELETE FROM semsg_internal.backfill WHERE run = ANY (ids);
+END $$;
 
 -- Keeps the latest hundred runs of a kind, and all of the last hour's.
 CREATE FUNCTION semsg_internal.prune_runs(of_kind text) RETURNS void

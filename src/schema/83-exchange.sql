@@ -5,7 +5,7 @@
 
 -- The state of either end of a reconciliation.  One request is under way at a time.
 CREATE TABLE semsg_internal.exchange (
-    run bigint PRIMARY KEY REFERENCES semsg_internal.run ON DELETE CASCADE,
+    run bigint PRIMARY KEY,
     step int NOT NULL DEFAULT 0,        -- of the last request that was sent, or answered
     verb text,
     depth int NOT NULL DEFAULT 0,
@@ -26,7 +26,7 @@ CREATE TABLE semsg_internal.heard_part (
     PRIMARY KEY (run, step, part));
 
 CREATE TABLE semsg_internal.ping (
-    run bigint REFERENCES semsg_internal.run ON DELETE CASCADE,
+    run bigint,
     peer text,
     sent_at timestamptz,
     answered_at timestamptz,

@@ -12,6 +12,7 @@ CREATE TABLE semsg_internal.bucket_file (
     listed semsg_internal.listed_file,
     writes int);                -- instead: what the entries that are in flight for that place write
 CREATE INDEX ON semsg_internal.bucket_file (run, place);
+ALTER TABLE semsg_internal.bucket_file REPLICA IDENTITY FULL;
 
 -- The buckets that differ, and that the asking end has not looked into yet.
 CREATE TABLE semsg_internal.open_bucket (

@@ -1,7 +1,7 @@
 -- Sends the present state of the files under a prefix, a batch at a time.
 
 CREATE TABLE semsg_internal.backfill (
-    run bigint PRIMARY KEY REFERENCES semsg_internal.run ON DELETE CASCADE,
+    run bigint PRIMARY KEY,
     commands text[],
     batch_size int NOT NULL,
     listings text[] NOT NULL,   -- that are left; the first is being read
