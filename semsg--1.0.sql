@@ -3386,10 +3386,14 @@ BEGIN
 END $$;
 
 CREATE FUNCTION semsg_internal.delete_runs(ids bigint[]) RETURNS void
-LANGUAGE sql BEGIN ATOMIC
-    DELETE FROM semsg_internal.finding WHERE run = ANY (ids);
+LANGUAGE plpgsql AS $$
+BEGIN
     DELETE FROM semsg_internal.run WHERE id = ANY (ids);
-END;
+    DELETE FROM semsg_internal.finding WHERE run = ANY (ids);
+    DELETE FROM semsg_internal.exchange WHERE run = ANY (ids);
+    DELETE FROM semsg_internal.ping WHERE run = ANY (ids);
+    DELETE FROM semsg_internal.backfill WHERE run = ANY (ids);
+END $$;
 
 -- Keeps the latest hundred runs of a kind, and all of the last hour's.
 CREATE FUNCTION semsg_internal.prune_runs(of_kind text) RETURNS void
@@ -3523,7 +3527,7 @@ CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.compare');
 
 -- The state of either end of a reconciliation.  One request is under way at a time.
 CREATE TABLE semsg_internal.exchange (
-    run bigint PRIMARY KEY REFERENCES semsg_internal.run ON DELETE CASCADE,
+    run bigint PRIMARY KEY,
     step int NOT NULL DEFAULT 0,        -- of the last request that was sent, or answered
     verb text,
     depth int NOT NULL DEFAULT 0,
@@ -3544,7 +3548,7 @@ CREATE TABLE semsg_internal.heard_part (
     PRIMARY KEY (run, step, part));
 
 CREATE TABLE semsg_internal.ping (
-    run bigint REFERENCES semsg_internal.run ON DELETE CASCADE,
+    run bigint,
     peer text,
     sent_at timestamptz,
     answered_at timestamptz,
@@ -3809,6 +3813,7 @@ CREATE TABLE semsg_internal.bucket_file (
     listed semsg_internal.listed_file,
     writes int);                -- instead: what the entries that are in flight for that place write
 CREATE INDEX ON semsg_internal.bucket_file (run, place);
+ALTER TABLE semsg_internal.bucket_file REPLICA IDENTITY FULL;
 
 -- The buckets that differ, and that the asking end has not looked into yet.
 CREATE TABLE semsg_internal.open_bucket (
@@ -4234,7 +4239,7 @@ CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.reconcile');
 -- Sends the present state of the files under a prefix, a batch at a time.
 
 CREATE TABLE semsg_internal.backfill (
-    run bigint PRIMARY KEY REFERENCES semsg_internal.run ON DELETE CASCADE,
+    run bigint PRIMARY KEY,
     commands text[],
     batch_size int NOT NULL,
     listings text[] NOT NULL,   -- that are left; the first is being read
