@@ -34,8 +34,8 @@ def time_from_commit(lab: Lab, pair: Pair) -> float:
     catalogue, site = pair
     catalogue.execute("UPDATE files SET mode = 416")
     # The last row in the table is the last to be changed and the last to be applied.
-    elapsed = seconds(lambda: poll(lambda: site.value(
-        "SELECT mode = 416 FROM files WHERE path = file_path(%s)", [lab.rows])))
+    elapsed = seconds(lambda: poll(lambda: site.column(
+        "SELECT mode FROM files WHERE path = file_path(%s)", [lab.rows]) == [416]))
     if site.value("SELECT count(*) FROM files WHERE mode = 416") != lab.rows:
         raise RuntimeError("the last row was applied before the others")
     return elapsed

@@ -63,8 +63,8 @@ def changes(pair: Pair) -> list[float]:
 
 def signatures(lab: Lab) -> list[float]:
     """Making both, and checking one."""
-    key = lab.credential.key
-    assert isinstance(key, rsa.RSAPrivateKey)
+    assert isinstance(lab.credential.key, rsa.RSAPrivateKey)
+    key: rsa.RSAPrivateKey = lab.credential.key
     public, data = key.public_key(), lab.credential.chain_pem.encode()
 
     def sign_and_verify() -> None:

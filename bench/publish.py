@@ -3,7 +3,7 @@
 from functools import partial
 
 import outboxes
-from harness.peer import Client, Message, Peer
+from harness.peer import Client, Entry, Message, Peer
 from harness.rabbitmq import Queue
 from harness.site import Site
 from lab import PATH_FUNCTION, Lab, flush, seconds
@@ -17,11 +17,16 @@ CHMOD_ALL = "SELECT count(semsg.notify_chmod(path, '640')) FROM files"
 
 def drain(catalogue: Site) -> float:
     """The seconds from resume() until the broker has accepted everything."""
-    return seconds(lambda: (catalogue.execute("SELECT semsg.resume()"), flush(catalogue)))
+    def resume_and_flush() -> None:
+        catalogue.execute("SELECT semsg.resume()")
+        flush(catalogue)
+
+    return seconds(resume_and_flush)
 
 
 def chmod_message(peer: Peer, rows: list[tuple[str, int]]) -> Message:
-    return peer.message("Chmod", *({"Filename": path, "Unixperm": mode} for path, mode in rows))
+    entries: list[Entry] = [{"Filename": path, "Unixperm": mode} for path, mode in rows]
+    return peer.message("Chmod", *entries)
 
 
 def relay(database: Site, peer: Peer, client: Client, queue: Queue) -> None:

@@ -48,17 +48,19 @@ def test_the_reference_has_every_public_function_view_and_setting(make_site):
     reference = (DOCS / "sql-reference.md").read_text()
     code = " ".join(re.findall(r"`([^`]+)`", reference.replace("```", "`")))
     signatures = {}
-    for name, parameters in re.findall(r"\b(\w+)\(((?:[^()]|\([^()]*\))*)\)", code):
-        signatures.setdefault(name, set()).update(re.findall(r"\w+", parameters))
+    for name, listed in re.findall(r"\b(\w+)\(((?:[^()]|\([^()]*\))*)\)", code):
+        signatures.setdefault(name, set()).update(re.findall(r"\w+", listed))
 
-    missing = [f"{name}({parameter or ''})" for name, parameter in site.rows("""
+    parameters = site.rows("""
         SELECT proname::text, unnest(NULL::text || proargnames[1:pronargs]) FROM pg_proc
         WHERE pronamespace = 'semsg'::regnamespace""")
-        if name not in signatures or (parameter and parameter not in signatures[name])]
-    missing += [name for name in site.column("""
+    others = site.column("""
         SELECT relname::text FROM pg_class WHERE relnamespace = 'semsg'::regnamespace
         UNION ALL SELECT name FROM pg_settings WHERE name LIKE 'semsg.%'""")
-        if not re.search(rf"`(semsg\.)?{re.escape(name)}`", reference)]
+    missing = [f"{name}({parameter or ''})" for name, parameter in parameters
+               if name not in signatures or (parameter and parameter not in signatures[name])]
+    missing += [name for name in others
+                if not re.search(rf"`(semsg\.)?{re.escape(name)}`", reference)]
     assert missing == []
 
 
