@@ -156,6 +156,8 @@ class RabbitMQ:
             "ssl_cert_login_san_index": 0,
             "load_definitions": write_file(self.folder / "users.json", json.dumps(definitions)),
             "log.console.use_colors": "off",
+            # The default of version 3. That of 4 would keep oversized messages from semsg.
+            "max_message_size": 128 << 20,
             **extra,
         }
         write_file(self.folder / "rabbitmq.conf",
