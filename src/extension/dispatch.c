@@ -10,8 +10,8 @@
  * by a later message as a witness.  The fault is the message's own only if a witness that was never
  * refused is accepted, and the message is then refused once more.  Otherwise room has come.
  *
- * Some brokers refuse by hanging up, and the outcomes of the whole burst are then lost.  Sending
- *the same burst again would never get anywhere, so the number in flight starts again from one.
+ * Some brokers refuse by hanging up, and the outcomes of the whole burst are then lost.  Sending it
+ * again would never get anywhere, so the number in flight starts again from one.
  */
 #include "postgres.h"
 

@@ -2,19 +2,17 @@
  * handler.c
  *		Applies entries through their command's handler, and finds those that it fails on.
  *
- * A handler gets many entries in one call, which runs in a subtransaction.  If that fails, each
- *half is tried by itself, down to the entries at fault.
+ * A handler gets many entries in one call, which runs in a subtransaction.  If that fails,
+ * each half is tried by itself, down to the entries at fault.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/xact.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/resowner.h"
 
 #include "extension/bridge.h"
 #include "extension/compat.h"
@@ -22,6 +20,7 @@
 #include "extension/handler.h"
 #include "extension/program.h"
 #include "extension/settings.h"
+#include "extension/subtransaction.h"
 #include "extension/values.h"
 
 /* Entries are known by their index in items, and to the handler by that plus one. */
@@ -38,6 +37,7 @@ typedef struct Run
 	Datum rows[SEMSG_MAX_ENTRIES];
 
 	/* The call in progress.  Its outcomes count only if it succeeds. */
+	void (*step)(struct Run *);
 	const int *indexes;
 	int count;
 	bool offered[SEMSG_MAX_ENTRIES];
@@ -110,8 +110,7 @@ read_outcomes(Run *run)
 	SPI_freetuptable(SPI_tuptable);
 }
 
-/* Offers the statement the entries that have no outcome yet, and returns false if there are none.
- */
+/* Offers the statement the entries that have no outcome yet.  Returns false if there are none. */
 static bool
 run_statement(Run *run, SemsgStatement *statement)
 {
@@ -212,48 +211,34 @@ must_start_over(const Run *run, const ErrorData *error)
 		   run->receiver->earlier_attempts + 1 < semsg_max_attempts;
 }
 
+static void
+take_step(void *argument)
+{
+	Run *run = argument;
+	int nesting = NewGUCNestLevel();
+
+	if (run->receiver->can_start_over)
+		semsg_set_for_now("lock_timeout", psprintf("%d", run->lock_timeout_ms));
+	run->step(run);
+	AtEOXact_GUC(true, nesting);
+}
+
 /* Runs the step in a subtransaction, and returns why it failed, or NULL. */
 static const char *
 try_step(Run *run, void (*step)(Run *))
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	run->step = step;
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		int nesting = NewGUCNestLevel();
+	bool keep = !(run->receiver->dry_run && step == call_programs);
+	ErrorData *error = semsg_try_in_subtransaction(take_step, run, keep);
 
-		if (run->receiver->can_start_over)
-			semsg_set_for_now("lock_timeout", psprintf("%d", run->lock_timeout_ms));
-		step(run);
-		AtEOXact_GUC(true, nesting);
-		if (run->receiver->dry_run && step == call_programs)
-			RollbackAndReleaseCurrentSubTransaction();
-		else
-			ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		applying_for = NULL;
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-
+	applying_for = NULL;
 	if (!error)
 		return NULL;
 	if (must_start_over(run, error))
 		ReThrowError(error);
 
-	/* The locks have had their time.  Now it is only a matter of finding the entries that need
-	 * them. */
+	/* The locks have had their time.  It remains only to find the entries that need them. */
 	if (semsg_is_lock_conflict(error))
 		run->lock_timeout_ms = 1;
 	return psprintf("%s (SQLSTATE %s)", error->message, unpack_sql_state(error->sqlerrcode));

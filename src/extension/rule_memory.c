@@ -2,9 +2,9 @@
  * rule_memory.c
  *		What rules remember until the transaction ends: keys locked, entries sent and rows moving.
  *
- * A key is locked by inserting it into a table with a unique index, and deleting it at once:
- *whoever inserts it next waits for our transaction.  Heavyweight locks would fill the server's lock
- *table as soon as one statement changed some thousands of rows.
+ * A key is locked by inserting it into a table with a unique index, and deleting it at once.
+ * Whoever inserts it next waits for our transaction.  Heavyweight locks would fill the server's
+ * lock table as soon as one statement changed some thousands of rows.
  */
 #include "postgres.h"
 

@@ -15,7 +15,6 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
@@ -28,6 +27,7 @@
 #include "extension/row_version.h"
 #include "extension/rule.h"
 #include "extension/rule_memory.h"
+#include "extension/subtransaction.h"
 
 /* A partition's columns may lie in another order than its parent's. */
 static Datum
@@ -142,30 +142,24 @@ bury(const SemsgRule *rule, const SemsgChange *change, const ErrorData *error)
 				row_as_text(change->old_row), row_as_text(change->latest_row));
 }
 
+typedef struct Evaluation
+{
+	SemsgRule *rule;
+	const SemsgChange *change;
+} Evaluation;
+
+static void
+evaluate(void *argument)
+{
+	const Evaluation *evaluation = argument;
+
+	semsg_evaluate_rule(evaluation->rule, evaluation->change, queue_entry, evaluation->rule);
+}
+
 static void
 evaluate_or_bury(SemsgRule *rule, const SemsgChange *change)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		semsg_evaluate_rule(rule, change, queue_entry, rule);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+	ErrorData *error = semsg_try_in_subtransaction(evaluate, &(Evaluation){rule, change}, true);
 
 	if (!error)
 		return;

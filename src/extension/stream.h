@@ -3,8 +3,8 @@
  *		The names of streams.
  *
  * A stream that takes over from another says so in its name: "ID.PREVIOUS_ID.N" means that its
- *first message follows message N of that one.  Receivers can so keep the order across a restart of
- *the sender.  To others the name is opaque.
+ * first message follows message N of that one.  Receivers can so keep the order across a restart
+ * of the sender.  To others the name is opaque.
  */
 #ifndef SEMSG_STREAM_H
 #define SEMSG_STREAM_H

@@ -3,7 +3,6 @@
 The seed fixes the faults, their order and the writers' random numbers, but not the timing.
 """
 
-from .brokers import Broker
 from .trial import SHORT, SOAK, Plan, Result, Trial
 
-__all__ = ["Broker", "Plan", "Result", "SHORT", "SOAK", "Trial"]
+__all__ = ["Plan", "Result", "SHORT", "SOAK", "Trial"]

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import psutil
 import psycopg
 
+from harness.broker import Broker
 from harness.proxy import Proxy
 from harness.site import Site
 from harness.wait import wait_until
 
-from .brokers import Broker
 
 # Some freezes outlast semsg.broker_timeout and the heartbeats, and most do not.
 _FREEZES_S = (0.2, 0.5, 1.0, 2.5)

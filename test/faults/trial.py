@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from harness.broker import Broker
 from harness.installation import Installation
 from harness.pki import Authority, CaDirectory
 from harness.postgres import Postgres
@@ -17,7 +18,6 @@ from harness.site import Site
 from harness.wait import wait_until
 
 from . import ledger
-from .brokers import Broker
 from .injector import Injector
 from .writers import Writers
 

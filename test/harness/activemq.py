@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import secrets
-import shutil
-import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+from .broker import Broker
 from .pki import Authority
 from .process import Daemon, run
-from .scratch import free_port, new_folder, unique_name, write_file
+from .scratch import free_port, unique_name, write_file
 from .stomp import StompClient
-from .wait import TIMEOUT, wait_until
 
 # Debian's launcher leaves out xstream, without which STOMP cannot carry a map.
 _JARS = [
@@ -91,23 +88,18 @@ class Queue:
         return int(self.broker.statistics(self.name)["consumerCount"])
 
 
-class ActiveMQ:
-    """A broker, stopped at first. As a context manager it is started, and removed at the end.
+class ActiveMQ(Broker):
+    """`authority` issues its TLS certificate, and TLS clients need one from it too.
 
-    `authority` issues its TLS certificate, and TLS clients need one from it too. A client that
-    gives no user name is let in.
+    A client that gives no user name is let in.
     """
 
-    def __init__(self, authority: Authority) -> None:
-        self.folder = new_folder("activemq")
-        self.log_file = self.folder / "server.log"
-        self.port = free_port()
-        self.tls_port = free_port()
-        self.openwire_port = free_port()
-        self.user = "semsg"
-        self.password = secrets.token_hex(8)
-        self._daemon: Daemon | None = None
+    scheme = "stomp"
+    tls_scheme = "stomp+ssl"
 
+    def __init__(self, authority: Authority) -> None:
+        super().__init__()
+        self.openwire_port = free_port()
         self._write_stores(authority)
         config = write_file(self.folder / "activemq.xml", _CONFIG.format_map(vars(self)))
         self._command = [
@@ -123,85 +115,19 @@ class ActiveMQ:
         run(["keytool", "-importcert", "-noprompt", "-file", authority.cert_file, "-keystore",
              "trust.p12", "-storepass", self.password], as_server=True, cwd=self.folder)
 
-    # Addresses
-
-    def url_at(self, port: int, tls: bool = False) -> str:
-        """The URL with a password, for another port such as a proxy's."""
-        # TLS clients check the host's name, not its address.
-        scheme, host = ("stomp+ssl", "localhost") if tls else ("stomp", "127.0.0.1")
-        return f"{scheme}://{self.user}:{self.password}@{host}:{port}"
-
-    @property
-    def url(self) -> str:
-        return self.url_at(self.port)
-
-    @property
-    def tls_url(self) -> str:
-        return self.url_at(self.tls_port, tls=True)
-
     @property
     def openwire_url(self) -> str:
         return f"tcp://127.0.0.1:{self.openwire_port}"
 
-    # Starting and stopping
+    def _launch(self) -> Daemon:
+        return Daemon(self._command, self.log_file)
 
-    @property
-    def daemon(self) -> Daemon:
-        if self._daemon is None:
-            raise RuntimeError("the broker was never started")
-        return self._daemon
-
-    @property
-    def running(self) -> bool:
-        return self._daemon is not None and self._daemon.running
-
-    def start(self, wait: bool = True) -> ActiveMQ:
-        """Start the broker. That takes seconds, which wait=False lets the caller use."""
-        if not self.running:
-            self._daemon = Daemon(self._command, self.log_file)
-        if wait:
-            wait_until(self._listens, "ActiveMQ to start", 4 * TIMEOUT, self.log_tail)
-        return self
-
-    def _listens(self) -> bool:
-        if not self.running:
-            raise RuntimeError(f"ActiveMQ has exited:\n{self.log_tail()}")
+    def _answers(self) -> bool:
         try:
             with self.client():
                 return True
         except OSError:
             return False
-
-    def stop(self) -> None:
-        self.daemon.stop(signal.SIGTERM, 2 * TIMEOUT)
-
-    def kill(self) -> None:
-        self.daemon.kill()
-
-    def freeze(self) -> None:
-        self.daemon.freeze()
-
-    def thaw(self) -> None:
-        self.daemon.thaw()
-
-    def close(self) -> None:
-        if self._daemon:
-            self._daemon.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
-
-    def __enter__(self) -> ActiveMQ:
-        return self.start()
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def log(self) -> str:
-        return self.log_file.read_text(errors="replace")
-
-    def log_tail(self, lines: int = 30) -> str:
-        return "\n".join(self.log().splitlines()[-lines:])
-
-    # Queues
 
     def client(self) -> StompClient:
         return StompClient(self.port)

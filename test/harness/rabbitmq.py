@@ -10,8 +10,6 @@ import json
 import logging
 import os
 import secrets
-import shutil
-import signal
 import socket
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -21,10 +19,10 @@ from typing import Literal
 import pika
 from pika.adapters.blocking_connection import BlockingChannel
 
+from .broker import Broker
 from .pki import Authority
 from .process import Daemon, run
-from .scratch import free_port, new_folder, unique_name, write_file
-from .wait import TIMEOUT, wait_until
+from .scratch import free_port, unique_name, write_file
 
 # pika logs each failed connection as well as raising it.
 logging.getLogger("pika").setLevel(logging.CRITICAL)
@@ -76,25 +74,20 @@ class Exchange:
             channel.queue_unbind(queue.name, self.name, key)
 
 
-class RabbitMQ:
-    """A node, stopped at first. As a context manager it is started, and removed at the end.
+class RabbitMQ(Broker):
+    """`authority` issues its TLS certificate, and `config` overrides lines of rabbitmq.conf.
 
-    `authority` issues its TLS certificate. Any certificate from it for the host "localhost"
-    can log in with EXTERNAL. `config` adds to or replaces lines of rabbitmq.conf.
+    Any certificate from that authority for the host "localhost" can log in with EXTERNAL.
     """
 
+    scheme = "amqp"
+    tls_scheme = "amqps"
+
     def __init__(self, authority: Authority, config: Mapping[str, str | int] | None = None) -> None:
+        super().__init__()
         self.home = Path(os.environ.get("SEMSG_RABBITMQ_HOME", "/usr/lib/rabbitmq"))
-        self.folder = new_folder("rabbitmq")
-        self.log_file = self.folder / "server.log"
-        self.port = free_port()
-        self.tls_port = free_port()
-        self.user = "semsg"
-        self.password = secrets.token_hex(8)
         self._epmd_port = free_port()
         self._epmd: Daemon | None = None
-        self._daemon: Daemon | None = None
-
         self._scripts = self._find_scripts()
         self._environment = self._make_environment()
         self._write_config(authority, config or {})
@@ -163,54 +156,18 @@ class RabbitMQ:
         write_file(self.folder / "rabbitmq.conf",
                    "".join(f"{key} = {value}\n" for key, value in config.items()))
 
-    # Addresses
-
-    def url_at(self, port: int, tls: bool = False) -> str:
-        """The URL with a password, for another port such as a proxy's."""
-        # TLS clients check the host's name, not its address.
-        scheme, host = ("amqps", "localhost") if tls else ("amqp", "127.0.0.1")
-        return f"{scheme}://{self.user}:{self.password}@{host}:{port}"
-
-    @property
-    def url(self) -> str:
-        return self.url_at(self.port)
-
-    @property
-    def tls_url(self) -> str:
-        return self.url_at(self.tls_port, tls=True)
-
     @property
     def external_url(self) -> str:
         """TLS without a password, for clients that log in with their certificate."""
         return f"amqps://localhost:{self.tls_port}"
 
-    # Starting and stopping
-
-    @property
-    def daemon(self) -> Daemon:
-        if self._daemon is None:
-            raise RuntimeError("the broker was never started")
-        return self._daemon
-
-    @property
-    def running(self) -> bool:
-        return self._daemon is not None and self._daemon.running
-
-    def start(self, wait: bool = True) -> RabbitMQ:
-        """Start the node. That takes seconds, which wait=False lets the caller use."""
+    def _launch(self) -> Daemon:
         if self._epmd is None:
             self._epmd = Daemon(["epmd", "-address", "127.0.0.1", "-port", str(self._epmd_port)],
                                 self.log_file, self._environment)
-        if not self.running:
-            self._daemon = Daemon([self._scripts / "rabbitmq-server"], self.log_file,
-                                  self._environment)
-        if wait:
-            wait_until(self._listens, "RabbitMQ to start", 4 * TIMEOUT, self.log_tail)
-        return self
+        return Daemon([self._scripts / "rabbitmq-server"], self.log_file, self._environment)
 
-    def _listens(self) -> bool:
-        if not self.running:
-            raise RuntimeError(f"RabbitMQ has exited:\n{self.log_tail()}")
+    def _answers(self) -> bool:
         try:
             socket.create_connection(("127.0.0.1", self.tls_port)).close()
             with self.channel():
@@ -218,37 +175,10 @@ class RabbitMQ:
         except (OSError, pika.exceptions.AMQPError):
             return False
 
-    def stop(self) -> None:
-        self.daemon.stop(signal.SIGTERM, 2 * TIMEOUT)
-
-    def kill(self) -> None:
-        self.daemon.kill()
-
-    def freeze(self) -> None:
-        self.daemon.freeze()
-
-    def thaw(self) -> None:
-        self.daemon.thaw()
-
     def close(self) -> None:
-        for daemon in (self._daemon, self._epmd):
-            if daemon:
-                daemon.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
-
-    def __enter__(self) -> RabbitMQ:
-        return self.start()
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def log(self) -> str:
-        return self.log_file.read_text(errors="replace")
-
-    def log_tail(self, lines: int = 30) -> str:
-        return "\n".join(self.log().splitlines()[-lines:])
-
-    # Queues and exchanges
+        super().close()
+        if self._epmd:
+            self._epmd.close()
 
     @contextlib.contextmanager
     def channel(self) -> Iterator[BlockingChannel]:

@@ -1,7 +1,6 @@
 /*
  * test_transport_options.c
- *		Selectors, durable subscriptions and capabilities: which are refused, and what AMQP
- *attaches.
+ *		Selectors, durable subscriptions and capabilities: what is refused, and what is attached.
  */
 #include "test_transport_mock.h"
 
