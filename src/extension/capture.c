@@ -39,22 +39,38 @@ sends(const SemsgMapping *mapping, SemsgCommandId command)
 }
 
 static bool
-differs(const SemsgMapping *mapping, const SemsgFileRow *old, const SemsgFileRow *new,
-		SemsgPart part)
+is_short_text(Datum value)
 {
-	const SemsgArgument *before = &old->parts[part];
-	const SemsgArgument *after = &new->parts[part];
+	return VARATT_IS_SHORT(DatumGetPointer(value)) && !VARATT_IS_EXTERNAL(DatumGetPointer(value));
+}
 
-	if (before->is_null || after->is_null)
-		return before->is_null != after->is_null;
-	return !datum_image_eq(before->value, after->value, mapping->columns[part].by_value,
-						   mapping->columns[part].length);
+static SemsgText
+short_text(Datum value)
+{
+	return (SemsgText){VARDATA_SHORT(DatumGetPointer(value)),
+					   VARSIZE_SHORT(DatumGetPointer(value)) - VARHDRSZ_SHORT};
+}
+
+static inline bool
+differs(const SemsgFileRow *old, const SemsgFileRow *new, SemsgPart part)
+{
+	const SemsgColumn *column = &old->columns[part];
+	SemsgArgument before = semsg_part_of(old, part);
+	SemsgArgument after = semsg_part_of(new, part);
+
+	if (before.is_null || after.is_null)
+		return before.is_null != after.is_null;
+
+	/* Most text is stored so, and datum_image_eq() makes four calls to find that out. */
+	if (column->length == -1 && is_short_text(before.value) && is_short_text(after.value))
+		return !semsg_text_equal(short_text(before.value), short_text(after.value));
+	return !datum_image_eq(before.value, after.value, column->by_value, column->length);
 }
 
 static SemsgValue
 field_from(const SemsgFileRow *row, SemsgPart part, SemsgCommandId command, int field)
 {
-	return semsg_value_from_sql(&semsg_commands[command].fields[field], row->parts[part]);
+	return semsg_value_from_sql(&semsg_commands[command].fields[field], semsg_part_of(row, part));
 }
 
 static SemsgValue
@@ -66,7 +82,7 @@ name_of(const SemsgFileRow *row)
 static bool
 has_name(const SemsgFileRow *row)
 {
-	return !row->parts[SEMSG_PART_FILENAME].is_null;
+	return !semsg_part_of(row, SEMSG_PART_FILENAME).is_null;
 }
 
 static void
@@ -85,14 +101,14 @@ send_entry(SemsgCommandId command, const SemsgFileRow *row, const SemsgValue *va
 static bool
 is_replica(const SemsgFileRow *row)
 {
-	return has_name(row) && !row->parts[SEMSG_PART_LFN].is_null &&
-		   !row->parts[SEMSG_PART_SIZE].is_null;
+	return has_name(row) && !semsg_part_of(row, SEMSG_PART_LFN).is_null &&
+		   !semsg_part_of(row, SEMSG_PART_SIZE).is_null;
 }
 
 static void
 send_arrival(const SemsgMapping *mapping, const SemsgFileRow *row)
 {
-	const SemsgArgument *available = &row->parts[SEMSG_PART_AVAILABLE];
+	SemsgArgument available = semsg_part_of(row, SEMSG_PART_AVAILABLE);
 	SemsgEntry entry = {.command = SEMSG_ADD_REPLICA};
 
 	if (!sends(mapping, SEMSG_ADD_REPLICA) || !is_replica(row))
@@ -102,8 +118,8 @@ send_arrival(const SemsgMapping *mapping, const SemsgFileRow *row)
 	semsg_outbox_add(&entry);
 
 	/* Receivers take a new replica to be available. */
-	if (sends(mapping, SEMSG_FILE_NOT_AVAILABLE) && !available->is_null &&
-		!DatumGetBool(available->value))
+	if (sends(mapping, SEMSG_FILE_NOT_AVAILABLE) && !available.is_null &&
+		!DatumGetBool(available.value))
 		send_entry(SEMSG_FILE_NOT_AVAILABLE, row, NULL, 0);
 }
 
@@ -115,7 +131,7 @@ send_departure(SemsgMapping *mapping, const SemsgFileRow *row, bool name_may_be_
 	if (!sends(mapping, SEMSG_FILE_DELETED) || !has_name(row))
 		return;
 	if (name_may_be_back && mapping->indexed &&
-		semsg_find_file_row(mapping, row->parts[SEMSG_PART_FILENAME], &successor))
+		semsg_find_file_row(mapping, semsg_part_of(row, SEMSG_PART_FILENAME), &successor))
 		return;
 	send_entry(SEMSG_FILE_DELETED, row, NULL, 0);
 }
@@ -148,14 +164,14 @@ send_acl(const SemsgFileRow *row)
 static void
 send_changes(const SemsgMapping *mapping, const SemsgFileRow *old, const SemsgFileRow *new)
 {
-	const SemsgArgument *available = &new->parts[SEMSG_PART_AVAILABLE];
-	bool mode_is_due = differs(mapping, old, new, SEMSG_PART_MODE);
+	SemsgArgument available = semsg_part_of(new, SEMSG_PART_AVAILABLE);
+	bool mode_is_due = differs(old, new, SEMSG_PART_MODE);
 
 	if (!has_name(new))
 		return;
 
-	if (sends(mapping, SEMSG_CHOWN) && (differs(mapping, old, new, SEMSG_PART_USERNAME) ||
-										differs(mapping, old, new, SEMSG_PART_GROUPNAME)))
+	if (sends(mapping, SEMSG_CHOWN) && (differs(old, new, SEMSG_PART_USERNAME) ||
+										differs(old, new, SEMSG_PART_GROUPNAME)))
 	{
 		/* With both, this supersedes any earlier Chown that is delivered after it. */
 		SemsgValue owners[] = {field_from(new, SEMSG_PART_USERNAME, SEMSG_CHOWN, 1),
@@ -165,7 +181,7 @@ send_changes(const SemsgMapping *mapping, const SemsgFileRow *old, const SemsgFi
 			send_entry(SEMSG_CHOWN, new, owners, lengthof(owners));
 	}
 
-	if (sends(mapping, SEMSG_SET_ACL) && differs(mapping, old, new, SEMSG_PART_ACL))
+	if (sends(mapping, SEMSG_SET_ACL) && differs(old, new, SEMSG_PART_ACL))
 		mode_is_due |= send_acl(new);
 
 	if (sends(mapping, SEMSG_CHMOD) && mode_is_due)
@@ -176,10 +192,10 @@ send_changes(const SemsgMapping *mapping, const SemsgFileRow *old, const SemsgFi
 			send_entry(SEMSG_CHMOD, new, &mode, 1);
 	}
 
-	if (!available->is_null && differs(mapping, old, new, SEMSG_PART_AVAILABLE))
+	if (!available.is_null && differs(old, new, SEMSG_PART_AVAILABLE))
 	{
 		SemsgCommandId command =
-			DatumGetBool(available->value) ? SEMSG_FILE_AVAILABLE : SEMSG_FILE_NOT_AVAILABLE;
+			DatumGetBool(available.value) ? SEMSG_FILE_AVAILABLE : SEMSG_FILE_NOT_AVAILABLE;
 
 		if (sends(mapping, command))
 			send_entry(command, new, NULL, 0);
@@ -200,10 +216,10 @@ catch_up(SemsgMapping *mapping, Relation table, HeapTuple written, SemsgFileRow 
 		TupleTableSlot *slot = MakeSingleTupleTableSlot(
 			CreateTupleDescCopyConstr(RelationGetDescr(table)), &TTSOpsHeapTuple);
 
-		semsg_read_file_row(mapping, ExecStoreHeapTuple(latest, slot, false), row);
+		*row = semsg_file_row(mapping, ExecStoreHeapTuple(latest, slot, false));
 	}
 	return latest || (mapping->attached != mapping->table && has_name(row) &&
-					  semsg_find_file_row(mapping, row->parts[SEMSG_PART_FILENAME], row));
+					  semsg_find_file_row(mapping, semsg_part_of(row, SEMSG_PART_FILENAME), row));
 }
 
 static void
@@ -227,12 +243,9 @@ capture_insert(SemsgMapping *mapping, const TriggerData *event, const SemsgFileR
 static void
 capture_update(SemsgMapping *mapping, const TriggerData *event, const SemsgFileRow *old)
 {
-	SemsgFileRow now;
-
-	semsg_read_file_row(mapping, event->tg_newslot, &now);
-
+	SemsgFileRow now = semsg_file_row(mapping, event->tg_newslot);
 	bool exists = catch_up(mapping, event->tg_relation, event->tg_newtuple, &now);
-	bool renamed = differs(mapping, old, &now, SEMSG_PART_FILENAME);
+	bool renamed = differs(old, &now, SEMSG_PART_FILENAME);
 
 	/* FileDeleted alone would report a file as lost that has only been renamed. */
 	if (renamed &&
@@ -254,7 +267,7 @@ capture_delete(SemsgMapping *mapping, const TriggerData *event, const SemsgFileR
 
 	if (!HeapTupleHeaderIndicatesMovedPartitions(header))
 		send_departure(mapping, old, deleted_by != GetCurrentCommandId(false));
-	else if (has_name(old) && semsg_find_file_row(mapping, old->parts[SEMSG_PART_FILENAME], &moved))
+	else if (has_name(old) && semsg_find_file_row(mapping, semsg_part_of(old, SEMSG_PART_FILENAME), &moved))
 	{
 		SemsgText name = name_of(old).text;
 
@@ -280,7 +293,6 @@ Datum
 semsg_capture_row(PG_FUNCTION_ARGS)
 {
 	const TriggerData *event = (TriggerData *) fcinfo->context;
-	SemsgFileRow row;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(event->tg_event) ||
 		!TRIGGER_FIRED_FOR_ROW(event->tg_event) ||
@@ -295,8 +307,8 @@ semsg_capture_row(PG_FUNCTION_ARGS)
 	error_context_stack = &context;
 
 	SemsgMapping *mapping = semsg_mapping_of(event->tg_relation);
+	SemsgFileRow row = semsg_file_row(mapping, event->tg_trigslot);
 
-	semsg_read_file_row(mapping, event->tg_trigslot, &row);
 	if (TRIGGER_FIRED_BY_UPDATE(event->tg_event))
 		capture_update(mapping, event, &row);
 	else if (TRIGGER_FIRED_BY_INSERT(event->tg_event))

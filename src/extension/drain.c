@@ -24,7 +24,7 @@
 
 #include "extension/bridge.h"
 #include "extension/drain.h"
-#include "extension/outbox.h"
+#include "extension/outbox_table.h"
 #include "extension/query.h"
 
 /* A round ends with a part-filled message for each command, so it should hold many. */

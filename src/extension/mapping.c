@@ -89,6 +89,7 @@ load(SemsgMapping *mapping, Relation table)
 		{
 			if (strcmp(semsg_get_string(&rows, i, 2), parameter_for(part)) == 0)
 				loaded.columns[part] = find_column(table, semsg_get_string(&rows, i, 3));
+			loaded.last_column = Max(loaded.last_column, loaded.columns[part].number);
 		}
 	}
 
@@ -120,20 +121,6 @@ semsg_mapping_of(Relation table)
 	if (!mapping->valid)
 		load(mapping, table);
 	return mapping;
-}
-
-void
-semsg_read_file_row(const SemsgMapping *mapping, TupleTableSlot *slot, SemsgFileRow *row)
-{
-	for (SemsgPart part = 0; part < SEMSG_PART_COUNT; part++)
-	{
-		const SemsgColumn *column = &mapping->columns[part];
-		SemsgArgument *value = &row->parts[part];
-
-		*value = (SemsgArgument){column->type, 0, true};
-		if (AttributeNumberIsValid(column->number))
-			value->value = slot_getattr(slot, column->number, &value->is_null);
-	}
 }
 
 static const char *
@@ -188,13 +175,18 @@ semsg_find_file_row(SemsgMapping *mapping, SemsgArgument filename, SemsgFileRow 
 	SPI_finish();
 	semsg_restore_rights(saved);
 
-	for (SemsgPart part = 0; found.count > 0 && part < SEMSG_PART_COUNT; part++)
-	{
-		SemsgArgument *value = &row->parts[part];
+	if (found.count == 0)
+		return false;
 
-		value->type = mapping->columns[part].type;
-		value->value =
-			heap_getattr(found.tuples[0], (int) part + 1, found.columns, &value->is_null);
+	*row = (SemsgFileRow){mapping->columns, palloc(mapping->last_column * sizeof(Datum)),
+						  palloc(mapping->last_column * sizeof(bool))};
+	for (SemsgPart part = 0; part < SEMSG_PART_COUNT; part++)
+	{
+		int index = mapping->columns[part].number - 1;
+
+		if (index >= 0)
+			row->values[index] =
+				heap_getattr(found.tuples[0], (int) part + 1, found.columns, &row->nulls[index]);
 	}
-	return found.count > 0;
+	return true;
 }

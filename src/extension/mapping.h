@@ -42,18 +42,38 @@ typedef struct SemsgMapping
 	uint32 send;  /* a bit for each command */
 	bool indexed; /* by file name */
 	SemsgColumn columns[SEMSG_PART_COUNT];
+	AttrNumber last_column;
 	SPIPlanPtr lookup;
 } SemsgMapping;
 
-/* A part that is not mapped is null. */
+/* The values are by column number, and are borrowed. */
 typedef struct SemsgFileRow
 {
-	SemsgArgument parts[SEMSG_PART_COUNT];
+	const SemsgColumn *columns;
+	Datum *values;
+	bool *nulls;
 } SemsgFileRow;
 
 extern SemsgMapping *semsg_mapping_of(Relation table);
-extern void semsg_read_file_row(const SemsgMapping *mapping, TupleTableSlot *slot,
-								SemsgFileRow *row);
+
+static inline SemsgFileRow
+semsg_file_row(const SemsgMapping *mapping, TupleTableSlot *slot)
+{
+	slot_getsomeattrs(slot, mapping->last_column);
+	return (SemsgFileRow){mapping->columns, slot->tts_values, slot->tts_isnull};
+}
+
+/* A part that is not mapped is null. */
+static inline SemsgArgument
+semsg_part_of(const SemsgFileRow *row, SemsgPart part)
+{
+	const SemsgColumn *column = &row->columns[part];
+
+	if (!AttributeNumberIsValid(column->number))
+		return (SemsgArgument){InvalidOid, 0, true};
+	return (SemsgArgument){column->type, row->values[column->number - 1],
+						   row->nulls[column->number - 1]};
+}
 
 /* Finds the row that has this name now, in any partition. */
 extern bool semsg_find_file_row(SemsgMapping *mapping, SemsgArgument filename, SemsgFileRow *row);

@@ -11,26 +11,15 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
-#include "catalog/pg_authid.h"
+#include "fmgr.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
-#include "tcop/utility.h"
-#include "utils/fmgrprotos.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
-#include "utils/syscache.h"
-#include "utils/timestamp.h"
 
 #include "extension/bridge.h"
 #include "extension/compat.h"
-#include "extension/locks.h"
 #include "extension/name_map.h"
 #include "extension/outbox.h"
-#include "extension/query.h"
+#include "extension/outbox_table.h"
 #include "extension/wake.h"
 
 #define CHUNK_BYTES 131072
@@ -110,76 +99,6 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId own pg_attribute_un
 	pfree(savepoint);
 }
 
-/*
- * Like nextval(), which would change what lastval() tells the application.  The transaction gets
- * its id first: the drain relies on that.
- */
-static int64
-draw_chunk_id(void)
-{
-	Datum sequence = ObjectIdGetDatum(semsg_internal_relation("outbox_chunk_id"));
-	bool read_only = XactReadOnly;
-	Oid user;
-	int security;
-
-	(void) GetCurrentTransactionId();
-	LockRelationOid(DatumGetObjectId(sequence), RowExclusiveLock);
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, security | SECURITY_LOCAL_USERID_CHANGE);
-	XactReadOnly = false; /* it may have been set since the entries were queued */
-
-	semsg_lock(SEMSG_LOCK_OUTBOX_ID, ExclusiveLock);
-
-	int64 id = DatumGetInt64(DirectFunctionCall1(pg_sequence_last_value, sequence)) + 1;
-
-	(void) DirectFunctionCall2(setval_oid, sequence, Int64GetDatum(id));
-	semsg_unlock(SEMSG_LOCK_OUTBOX_ID, ExclusiveLock);
-
-	XactReadOnly = read_only;
-	SetUserIdAndSecContext(user, security);
-	return id;
-}
-
-/* There may be more than the primary key, as during and after a failed REINDEX CONCURRENTLY. */
-static bool
-has_plain_indexes(Relation table)
-{
-	List *indexes = RelationGetIndexList(table);
-	bool plain = OidIsValid(table->rd_pkindex);
-	ListCell *cell;
-
-	foreach (cell, indexes)
-	{
-		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
-
-		if (!HeapTupleIsValid(tuple))
-			continue;
-		plain = plain && ((Form_pg_index) GETSTRUCT(tuple))->indimmediate &&
-				!((Form_pg_index) GETSTRUCT(tuple))->indisexclusion &&
-				heap_attisnull(tuple, Anum_pg_index_indexprs, NULL) &&
-				heap_attisnull(tuple, Anum_pg_index_indpred, NULL);
-		ReleaseSysCache(tuple);
-	}
-	list_free(indexes);
-	return plain;
-}
-
-Relation
-semsg_outbox_open(void)
-{
-	Oid oid = semsg_internal_relation("outbox_chunk");
-	Relation table = OidIsValid(oid) ? try_table_open(oid, RowExclusiveLock) : NULL;
-
-	/* It is written without the executor, which would cope with anything. */
-	if (table && (table->rd_rel->relkind != RELKIND_RELATION ||
-				  RelationGetNumberOfAttributes(table) != SEMSG_CHUNK_COLUMNS ||
-				  !superuser_arg(table->rd_rel->relowner) || !has_plain_indexes(table)))
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("semsg's outbox does not have the columns and the index that its "
-							   "library expects")));
-	return table;
-}
-
 static bytea *
 unwritten_pack(void)
 {
@@ -192,29 +111,6 @@ unwritten_pack(void)
 	return pack;
 }
 
-/*
- * The id is drawn now, while the transaction holds the locks on the rows that it has changed.  So
- * the order of ids is the order of changes to each file.
- */
-static void
-insert_chunk(Relation table)
-{
-	bytea *pack = unwritten_pack();
-	bool nulls[SEMSG_CHUNK_COLUMNS] = {0};
-	Datum values[SEMSG_CHUNK_COLUMNS] = {[SEMSG_CHUNK_ID] = Int64GetDatum(draw_chunk_id()),
-										 [SEMSG_CHUNK_QUEUED_AT] =
-											 TimestampTzGetDatum(GetCurrentTimestamp()),
-										 [SEMSG_CHUNK_ENTRIES] = Int32GetDatum(unwritten_entries),
-										 [SEMSG_CHUNK_PACK] = PointerGetDatum(pack)};
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(table), values, nulls);
-
-	PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
-	CatalogTupleInsert(table, tuple);
-	PopActiveSnapshot();
-	heap_freetuple(tuple);
-	pfree(pack);
-}
-
 void
 semsg_outbox_write(void)
 {
@@ -223,14 +119,11 @@ semsg_outbox_write(void)
 
 	prepare_to_change();
 
-	Relation table = semsg_outbox_open();
+	bytea *pack = unwritten_pack();
 
-	if (table)
-	{
-		insert_chunk(table);
-		table_close(table, NoLock);
+	if (semsg_outbox_insert(pack, unwritten_entries))
 		semsg_wake_at_commit(SEMSG_PUBLISHER, SEMSG_NEWS_OUTBOX);
-	}
+	pfree(pack);
 	written = buffer.length;
 	unwritten_entries = 0;
 	forget_written();
