@@ -97,6 +97,18 @@ UPDATE replicas SET size = 7 WHERE size IS NULL;
 UPDATE replicas SET sfn = 'srm://se/c' WHERE size = 7;
 SELECT * FROM queued();
 
+-- A name that another row has taken is not deleted, even where no index finds that row.
+CREATE TABLE unindexed (sfn text, lfn text, size int);
+INSERT INTO unindexed VALUES ('/x', '/grid/x', 1), ('/a', '/grid/a', 2);
+SELECT semsg.attach('unindexed', 'sfn', lfn => 'lfn', size => 'size');
+UPDATE unindexed SET sfn = CASE sfn WHEN '/x' THEN '/a' ELSE '/b' END;
+SELECT * FROM queued();
+CREATE FUNCTION put_back() RETURNS trigger LANGUAGE plpgsql
+AS $$BEGIN INSERT INTO unindexed VALUES (OLD.sfn, '/grid/new', 3); RETURN NULL; END$$;
+CREATE TRIGGER put_back AFTER DELETE ON unindexed FOR EACH ROW EXECUTE FUNCTION put_back();
+DELETE FROM unindexed WHERE sfn = '/b';
+SELECT * FROM queued();
+
 -- What attach() refuses.
 CREATE VIEW file_view AS SELECT * FROM files;
 SELECT regress.error_of('SELECT semsg.' || call)

@@ -13,8 +13,10 @@
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "utils/datum.h"
+#include "utils/fmgroids.h"
 #include "utils/rel.h"
 
+#include "extension/arrivals.h"
 #include "extension/bridge.h"
 #include "extension/compat.h"
 #include "extension/handler.h"
@@ -124,13 +126,20 @@ send_arrival(const SemsgMapping *mapping, const SemsgFileRow *row)
 }
 
 static void
+note_arrival(const SemsgMapping *mapping, const SemsgFileRow *row)
+{
+	if (!mapping->indexed && sends(mapping, SEMSG_FILE_DELETED) && has_name(row))
+		semsg_note_arrival(name_of(row).text);
+}
+
+static void
 send_departure(SemsgMapping *mapping, const SemsgFileRow *row, bool name_may_be_back)
 {
 	SemsgFileRow successor;
 
 	if (!sends(mapping, SEMSG_FILE_DELETED) || !has_name(row))
 		return;
-	if (name_may_be_back && mapping->indexed &&
+	if (name_may_be_back && (mapping->indexed || semsg_may_have_arrived(name_of(row).text)) &&
 		semsg_find_file_row(mapping, semsg_part_of(row, SEMSG_PART_FILENAME), &successor))
 		return;
 	send_entry(SEMSG_FILE_DELETED, row, NULL, 0);
@@ -170,8 +179,8 @@ send_changes(const SemsgMapping *mapping, const SemsgFileRow *old, const SemsgFi
 	if (!has_name(new))
 		return;
 
-	if (sends(mapping, SEMSG_CHOWN) && (differs(old, new, SEMSG_PART_USERNAME) ||
-										differs(old, new, SEMSG_PART_GROUPNAME)))
+	if (sends(mapping, SEMSG_CHOWN) &&
+		(differs(old, new, SEMSG_PART_USERNAME) || differs(old, new, SEMSG_PART_GROUPNAME)))
 	{
 		/* With both, this supersedes any earlier Chown that is delivered after it. */
 		SemsgValue owners[] = {field_from(new, SEMSG_PART_USERNAME, SEMSG_CHOWN, 1),
@@ -235,6 +244,10 @@ capture_insert(SemsgMapping *mapping, const TriggerData *event, const SemsgFileR
 
 	if (catch_up(mapping, event->tg_relation, event->tg_trigtuple, &now))
 	{
+		/* Only a trigger's insert can overtake a departure, and a bulk load would fill the memory.
+		 */
+		if (!mapping->indexed && DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) > 1)
+			note_arrival(mapping, &now);
 		send_arrival(mapping, &now);
 		send_changes(mapping, inserted, &now);
 	}
@@ -253,6 +266,8 @@ capture_update(SemsgMapping *mapping, const TriggerData *event, const SemsgFileR
 		send_departure(mapping, old, true);
 	if (!exists)
 		return;
+	if (renamed)
+		note_arrival(mapping, &now);
 	if (renamed || !is_replica(old))
 		send_arrival(mapping, &now);
 	send_changes(mapping, old, &now);
@@ -267,7 +282,8 @@ capture_delete(SemsgMapping *mapping, const TriggerData *event, const SemsgFileR
 
 	if (!HeapTupleHeaderIndicatesMovedPartitions(header))
 		send_departure(mapping, old, deleted_by != GetCurrentCommandId(false));
-	else if (has_name(old) && semsg_find_file_row(mapping, semsg_part_of(old, SEMSG_PART_FILENAME), &moved))
+	else if (has_name(old) &&
+			 semsg_find_file_row(mapping, semsg_part_of(old, SEMSG_PART_FILENAME), &moved))
 	{
 		SemsgText name = name_of(old).text;
 
