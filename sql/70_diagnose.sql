@@ -1,4 +1,4 @@
--- The findings of diagnose() that need neither workers nor a broker.
+-- The findings of diagnose(), and the metrics, that need neither workers nor a broker.
 CALL regress.reset();
 \pset format unaligned
 \pset tuples_only on
@@ -63,3 +63,20 @@ SELECT semsg.add_route('out', 'main', '/q', prefixes => '{/database}', replace =
 SELECT * FROM findings;
 SELECT semsg.add_route('out', 'main', '/q', prefixes => '{/data/run1}', replace => true);
 SELECT subject FROM findings;
+
+-- A dead letter counts under the route, subscription or rule that made it.
+CREATE TABLE inodes (id int);
+SELECT count(semsg.watch(name, 'inodes', 'FileAvailable', '{INSERT}', query, on_error => on_error))
+FROM (VALUES ('broken', $$SELECT '/data/' || 1 / NEW.id AS filename$$, 'dead letter'),
+             ('sound', $$SELECT '/data/' || NEW.id AS filename$$, 'dead letter'),
+             ('strict', $$SELECT '/data/' || NEW.id AS filename$$, 'abort')) r (name, query, on_error);
+INSERT INTO inodes VALUES (0), (1), (0);
+SELECT semsg.receive('junk');
+SELECT kind, name, value FROM semsg.metrics WHERE metric = 'dead_letters' ORDER BY 1, 2;
+
+-- The last subscription takes the applier with it, and leaves its early messages behind.
+SELECT semsg.notify_chmod('/data/run1/a', '600'), semsg.notify_deleted('/data/run1/a');
+SELECT semsg.receive(message) FROM regress.send() WHERE command = 'FileDeleted';
+SELECT * FROM findings WHERE subject = 'early messages';
+SELECT semsg.unsubscribe('in');
+SELECT * FROM findings WHERE subject = 'early messages';

@@ -97,12 +97,32 @@ LANGUAGE sql BEGIN ATOMIC
         SELECT FROM pg_trigger WHERE tgrelid = a.relation AND tgname = 'semsg_capture');
 END;
 
+CREATE FUNCTION semsg_internal.diagnose_rules() RETURNS SETOF semsg.problem
+LANGUAGE sql BEGIN ATOMIC
+    SELECT 'error', 'rule ' || name, 'its trigger is gone, so changes are not sent',
+           'Call semsg.watch() again with replace => true.'
+    FROM semsg_internal.rule
+    WHERE NOT EXISTS (SELECT FROM pg_trigger
+                      WHERE tgrelid = relation AND tgname = semsg_internal.rule_trigger_name(name))
+    UNION ALL
+    SELECT 'error', 'rule ' || rule,
+           format('its %s is gone, or does not belong to the owner of %s', part, relation),
+           'Call semsg.watch() again with replace => true.'
+    FROM semsg_internal.rule_function WHERE is_owned IS NOT TRUE;
+END;
+
 CREATE FUNCTION semsg_internal.diagnose_applying() RETURNS SETOF semsg.problem
 LANGUAGE sql BEGIN ATOMIC
     SELECT 'error', 'trust', 'there are subscriptions, but no sender is trusted',
            'Call semsg.trust().'
     WHERE EXISTS (SELECT FROM semsg_internal.subscription)
       AND NOT EXISTS (SELECT FROM semsg_internal.trust)
+    UNION ALL
+    SELECT 'warning', 'early messages',
+           format('%s entries wait for earlier ones, and there is no subscription', sum(entries)),
+           'Call semsg.subscribe(). They are applied once an applier runs.'
+    FROM semsg_internal.early_message WHERE NOT EXISTS (SELECT FROM semsg_internal.subscription)
+    HAVING count(*) > 0
     UNION ALL
     SELECT 'warning', 'handler for ' || command, 'a sender is trusted for it, but there is none',
            'Its entries are skipped. Call semsg.attach() or semsg.set_handler().'

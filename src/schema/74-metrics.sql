@@ -36,23 +36,25 @@ FROM (SELECT kind, name, outcome, amount FROM semsg_internal.tally
       UNION ALL
       SELECT kind, name, outcome, 0
       FROM semsg_internal.endpoint,
-           unnest(CASE kind WHEN 'route' THEN '{sent}'::text[]
-                  ELSE '{applied, unchanged, superseded, skipped, unknown file}' END) outcome
+           unnest(CASE kind WHEN 'route' THEN '{sent, dead letter}'::text[]
+                  ELSE '{applied, unchanged, superseded, skipped, unknown file, duplicate,
+                         dead letter}' END) outcome
       UNION ALL
       SELECT 'route', NULL, 'unrouted', 0) counted
 GROUP BY 2, 3, 4
 UNION ALL
 SELECT 'dead_letters', kind, coalesce(name, ''), '', sum(letters)::float8
-FROM (SELECT CASE WHEN route IS NULL THEN 'subscription' ELSE 'route' END AS kind,
-             coalesce(route, subscription) AS name, 1 AS letters
+FROM (SELECT CASE WHEN rule IS NOT NULL THEN 'rule' WHEN route IS NOT NULL THEN 'route'
+                  ELSE 'subscription' END AS kind,
+             coalesce(rule, route, subscription) AS name, 1 AS letters
       FROM semsg_internal.dead_letter
       UNION ALL
-      SELECT kind, name, 0 FROM semsg_internal.endpoint) counted
+      SELECT kind, name, 0 FROM semsg_internal.endpoint
+      UNION ALL
+      SELECT 'rule', name, 0 FROM semsg_internal.rule WHERE on_error = 'dead letter') counted
 GROUP BY 2, 3
 UNION ALL
--- URLs that differ only in their hidden passwords are one series.
-SELECT 'link_up', kind, name, url, bool_and(state = 'up')::int::float8
-FROM semsg.links GROUP BY kind, name, url
+SELECT 'link_up', kind, name, url, (state = 'up')::int::float8 FROM semsg.links
 UNION ALL
 SELECT 'worker_running', needed.kind, '', '', (w.pid IS NOT NULL)::int::float8
 FROM (SELECT DISTINCT kind FROM semsg_internal.endpoint) needed
