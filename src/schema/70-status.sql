@@ -19,22 +19,6 @@ LANGUAGE c ROWS 2 AS 'MODULE_PATHNAME', 'semsg_workers';
 CREATE FUNCTION semsg_internal.why_stopped(OUT problem text, OUT remedy text)
 LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_why_stopped';
 
-CREATE VIEW semsg_internal.endpoint AS
-SELECT 'route' AS kind, name, broker, address, capability, NULL AS selector, false AS durable,
-       (SELECT token FROM semsg_internal.installation)
-FROM semsg_internal.route
-UNION ALL
-SELECT 'subscription', name, broker, address, capability, selector, durable, token
-FROM semsg_internal.subscription;
-
--- All that links are made from.  A worker makes an endpoint's links anew when its row changes.
-CREATE VIEW semsg_internal.link_setting AS
-SELECT e.kind, e.name, e.address, b.urls, b.ca_file, i.cert, i.key, i.key_password, i.ca_dir,
-       format('semsg-%s-%s', e.name, e.token) AS client_id, e.selector, e.durable, e.capability
-FROM semsg_internal.endpoint e
-JOIN semsg_internal.broker b ON b.name = e.broker
-LEFT JOIN semsg_internal.identity i ON true;
-
 CREATE VIEW semsg.links AS
 SELECT e.kind, e.name, u.url,
        CASE WHEN w.pid IS NULL THEN 'stopped'
