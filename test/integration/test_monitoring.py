@@ -74,10 +74,32 @@ def metric(database, name):
 
 
 def dashboard_queries():
-    """Each PromQL expression, with the legend that is made from its result."""
+    """The PromQL of each panel and variable, with a template of the labels that it shows."""
     dashboard = json.loads((MONITORING / "dashboard.json").read_text())
-    return [(target["expr"], target["legendFormat"])
-            for panel in dashboard["panels"] for target in panel["targets"]]
+    variables = [re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+                 for variable in dashboard["templating"]["list"] if variable["type"] == "query"]
+    return [*((selector, "{{%s}}" % label) for selector, label in variables),
+            *((target["expr"], target["legendFormat"])
+              for panel in dashboard["panels"] for target in panel["targets"])]
+
+
+def evaluate_on(samples, expressions, database):
+    """Prometheus's own engine finds a result for each expression, in two scrapes like this one."""
+    def series(sample):
+        labels = {"instance": "exporter", **sample.labels}
+        return "%s{%s}" % (sample.name, ",".join(f'{name}="{labels[name]}"' for name in labels))
+
+    def chosen(expression):
+        return expression.replace("$instance", "exporter").replace("$database", database)
+
+    test = {"interval": "1m",
+            "input_series": [{"series": series(sample), "values": f"{sample.value:f}+0x1"}
+                             for sample in samples],
+            "promql_expr_test": [{"expr": f"group({chosen(expression)})", "eval_time": "1m",
+                                  "exp_samples": [{"labels": "{}", "value": 1}]}
+                                 for expression in expressions]}
+    run(["promtool", "test", "rules",
+         write_file(new_folder("promtool") / "test.yml", yaml.safe_dump({"tests": [test]}))])
 
 
 def check_against(samples, expression, template=""):
@@ -128,9 +150,7 @@ def test_the_exporter_follows_a_site(request, make_site, broker, proxy, ca):
     assert broker.password not in repr(samples)
     for expression, legend in dashboard_queries():
         check_against(samples, expression, legend)
-    for variable in json.loads((MONITORING / "dashboard.json").read_text())["templating"]["list"]:
-        if variable["type"] == "query":
-            check_against(samples, variable["query"], "{{" + variable["name"])
+    evaluate_on(samples, [expression for expression, _ in dashboard_queries()], site.name)
     for rule in yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"][0]["rules"]:
         check_against(samples, rule["expr"], rule["annotations"]["summary"])
 
@@ -185,11 +205,3 @@ def test_alerts_fire_when_they_should():
     assert {rule["alert"] for rule in rules} == {
         case["alertname"] for test in tests for case in test["alert_rule_test"]
         if "exp_alerts" in case}
-
-
-def test_the_dashboard_speaks_promql(tmp_path):
-    rules = [{"record": f"panel_{number}", "expr": expression}
-             for number, (expression, _) in enumerate(dashboard_queries())]
-    file = tmp_path / "rules.yml"
-    file.write_text(yaml.safe_dump({"groups": [{"name": "dashboard", "rules": rules}]}))
-    assert f"{len(rules)} rules found" in run(["promtool", "check", "rules", file]).stdout
