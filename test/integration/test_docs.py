@@ -7,37 +7,69 @@ from harness.installation import CHECKOUT
 DOCS = CHECKOUT / "docs"
 
 
-def test_getting_started_syncs_two_servers(make_server, make_database, broker, ca, ca_dir):
+def run_example(database, sql, credential, ca_dir, broker, exchange, queues):
+    """Runs a page's SQL with the test's own files, broker and addresses for the example's."""
+    sql = re.sub(r"'\w[\w+]*://[^']*'", f"'{broker.tls_url}'", sql)
+    for example, real in {
+        "/etc/grid-security/postgres/hostcert.pem": credential.cert_file,
+        "/etc/grid-security/postgres/hostkey.pem": credential.key_file,
+        "/etc/grid-security/certificates": ca_dir.path,
+        "/exchange/semsg/": exchange.address(""),
+        **{f"/amq/queue/{name}": queue.address for name, queue in queues.items()},
+    }.items():
+        sql = sql.replace(example, str(real))
+    assert "'/etc/" not in sql
+
+    *statements, rest = re.split(r"; *(?:--.*)?\n", sql)
+    assert rest == ""
+    for statement in statements:
+        if "diagnose()" in statement:
+            database.wait_for(statement, [])
+        else:
+            database.execute(statement)
+
+
+def make_queues(broker):
+    """The exchange and the queues that the examples assume."""
     exchange = broker.exchange()
-    queues = {"catalogue": exchange.bind(broker.queue(), "upstream"),
-              "site1": exchange.bind(broker.queue(), "downstream")}
+    return exchange, {"catalogue": exchange.bind(broker.queue(), "upstream"),
+                      "site1": exchange.bind(broker.queue(), "downstream")}
+
+
+def test_the_readme_example_sends_and_receives(make_database, make_site, broker, ca, ca_dir):
+    exchange, queues = make_queues(broker)
+    credential = ca.issue("/DC=org/DC=example/CN=site1.example.org")
+    catalogue = make_site("catalogue", broker=broker)
+    catalogue.execute("SELECT semsg.trust(%s, '{FileNotAvailable}', '{/data}')", [credential.dn])
+    catalogue.execute("SELECT semsg.add_route('out', 'main', %s), semsg.subscribe('in', 'main', %s)",
+                      [exchange.address("downstream"), queues["catalogue"].address])
+    site = make_database("site")
+    site.execute("""CREATE TABLE files (path text PRIMARY KEY, mode int, online boolean, pool text);
+                    INSERT INTO files VALUES ('/data/a', 420, true, 'pool7'),
+                                             ('/data/b', 420, true, 'pool8')""")
+
+    (example,) = re.findall(r"```sql\n(.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL)
+    run_example(site, example, credential, ca_dir, broker, exchange, queues)
+
+    catalogue.wait_for("SELECT command, filename FROM semsg.journal",
+                       [("FileNotAvailable", "/data/a")])
+    catalogue.execute("SELECT semsg.notify_chmod('/data/b', '600')")
+    site.wait_for("SELECT mode FROM files ORDER BY path", [(0o644,), (0o600,)])
+
+
+def test_getting_started_syncs_two_servers(make_server, make_database, broker, ca, ca_dir):
+    exchange, queues = make_queues(broker)
     sides = {"catalogue": make_database("catalogue"),
              "site": make_database("site", server=make_server())}
     credentials = {"catalogue": ca.issue("/DC=org/DC=example/CN=catalogue.example.org"),
                    "site": ca.issue("/DC=org/DC=example/CN=site1.example.org")}
-
-    def localised(sql, side):
-        for example, real in {
-            "/etc/grid-security/postgres/hostcert.pem": credentials[side].cert_file,
-            "/etc/grid-security/postgres/hostkey.pem": credentials[side].key_file,
-            "/etc/grid-security/certificates": ca_dir.path,
-            "amqps://semsg:secret@mq.example.org": broker.tls_url,
-            "/exchange/semsg/": exchange.address(""),
-            **{f"/amq/queue/{name}": queue.address for name, queue in queues.items()},
-        }.items():
-            sql = sql.replace(example, str(real))
-        return sql
 
     page = (DOCS / "getting-started.md").read_text()
     blocks = re.findall(r"<!-- on: ([a-z ]+) -->\n```sql\n(.*?)```", page, re.DOTALL)
     assert len(blocks) == page.count("```sql")
     for names, block in blocks:
         for side in names.split():
-            for statement in localised(block, side).split(";\n")[:-1]:
-                if "diagnose()" in statement:
-                    sides[side].wait_for(statement, [])
-                else:
-                    sides[side].execute(statement)
+            run_example(sides[side], block, credentials[side], ca_dir, broker, exchange, queues)
 
     sides["site"].wait_for("SELECT mode FROM files ORDER BY path", [(0o600,), (0o644,)])
     sides["catalogue"].wait_for("SELECT online FROM files ORDER BY path", [(True,), (False,)])
