@@ -9,8 +9,9 @@ from subscribers import by_semsg
 
 IDLE_SECONDS = 60
 
-# After any activity the server itself logs its running transactions, within 15 seconds.
-SETTLING_SECONDS = 17
+# After any activity the server itself logs its running transactions, within 15 seconds and
+# the 10 for which its background writer may sleep.
+SETTLING_SECONDS = 30
 
 
 def position(database: Site) -> tuple[float, float]:

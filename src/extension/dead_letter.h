@@ -30,8 +30,7 @@ typedef struct SemsgLetter
 	const char *command;
 	int entries;
 
-	/* Either the message as it came, or a pack: of all its entries, or of the one with this number.
-	 */
+	/* The message as it came, or a pack: of all its entries, or of the one with this number. */
 	SemsgText wire;
 	bool cut_short;
 	SemsgText pack;

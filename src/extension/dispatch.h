@@ -15,8 +15,7 @@ extern void semsg_dispatch_queue_has_grown(SemsgEndpoint *route);
 /* Whether a new message would go out at once. */
 extern bool semsg_dispatch_is_hungry(SemsgEndpoint *route);
 
-/* Whether there are outcomes to record or messages to load, which the next two do in a transaction.
- */
+/* Whether there are outcomes to record or messages to load.  The next two need a transaction. */
 extern bool semsg_dispatch_needs_tables(SemsgEndpoint *route);
 extern void semsg_dispatch_record(SemsgEndpoint *route);
 extern void semsg_dispatch_load(SemsgEndpoint *route);

@@ -183,8 +183,7 @@ add_links(WaitEventSet *set, List *endpoints, TimestampTz *deadline)
 	}
 }
 
-/* The set is made anew each time, since a link may have put another socket under the same number.
- */
+/* The set is made anew each time, since a link may have a new socket under the same number. */
 void
 semsg_wait_for_links(List *endpoints, TimestampTz deadline, uint32 wait_event)
 {

@@ -40,6 +40,7 @@ typedef struct Run
 	void (*step)(struct Run *);
 	const int *indexes;
 	int count;
+	bool schema_left_out;
 	bool offered[SEMSG_MAX_ENTRIES];
 	SemsgOutcome outcomes[SEMSG_MAX_ENTRIES];
 } Run;
@@ -143,6 +144,7 @@ call_program(Run *run, SemsgProgram *program)
 {
 	SemsgRights saved = semsg_become_program_owner(program);
 
+	run->schema_left_out = saved.schema_left_out;
 	semsg_refuse_temporary_objects(&saved);
 	for (int i = 0; i < run->count; i++)
 		run->outcomes[run->indexes[i]] = SEMSG_UNKNOWN_FILE;
@@ -211,6 +213,19 @@ must_start_over(const Run *run, const ErrorData *error)
 		   run->receiver->earlier_attempts + 1 < semsg_max_attempts;
 }
 
+static const char *
+describe(const Run *run, const ErrorData *error)
+{
+	bool not_found = error->sqlerrcode == ERRCODE_UNDEFINED_TABLE ||
+					 error->sqlerrcode == ERRCODE_UNDEFINED_FUNCTION;
+
+	return psprintf("%s (SQLSTATE %s)%s", error->message, unpack_sql_state(error->sqlerrcode),
+					not_found && run->schema_left_out
+						? "; qualify the name, since a schema in which other roles can create "
+						  "objects is not searched"
+						: "");
+}
+
 static void
 take_step(void *argument)
 {
@@ -241,7 +256,7 @@ try_step(Run *run, void (*step)(Run *))
 	/* The locks have had their time.  It remains only to find the entries that need them. */
 	if (semsg_is_lock_conflict(error))
 		run->lock_timeout_ms = 1;
-	return psprintf("%s (SQLSTATE %s)", error->message, unpack_sql_state(error->sqlerrcode));
+	return describe(run, error);
 }
 
 static void

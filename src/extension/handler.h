@@ -7,8 +7,7 @@
 
 #include "extension/received.h"
 
-/* Gives each pending item an outcome.  The items are of one command, and at most a message's worth.
- */
+/* Gives each pending item an outcome.  They are of one command, and at most a message's worth. */
 extern void semsg_run_handlers(const SemsgReceiver *receiver, const char *sender_dn,
 							   SemsgItem *items, int count);
 

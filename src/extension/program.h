@@ -11,8 +11,7 @@
 #include "extension/rights.h"
 #include "protocol/command.h"
 
-/* Takes a semsg.entry[], and returns the number and the outcome of the entries that it dealt with.
- */
+/* Takes a semsg.entry[], and returns the number and outcome of each entry that it dealt with. */
 typedef struct SemsgStatement
 {
 	char *sql;

@@ -98,8 +98,7 @@ publish(List *routes, uint32 news)
 	outbox_may_have_rows |= (news & SEMSG_NEWS_OUTBOX) != 0;
 	each_route(routes, semsg_dispatch_hear_brokers);
 
-	/* Others add to the queue as well, as when they replay or forward, and hold the lock for that.
-	 */
+	/* Others add to the queue too, as when they replay or forward, and hold the lock for that. */
 	bool requeued = (news & SEMSG_NEWS_STAND_IN) != 0;
 	if (requeued)
 		lock_retry_due = 0;

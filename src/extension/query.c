@@ -120,8 +120,7 @@ semsg_run_query(const char *sql, const SemsgArgument *arguments)
 
 	semsg_set_for_now("search_path", "pg_catalog, pg_temp");
 
-	/* A plan made while a queue is empty must still be good when it is long, or full of dead rows.
-	 */
+	/* A plan made for an empty queue must still be good when it is long, or full of dead rows. */
 	semsg_set_for_now("enable_seqscan", "off");
 	semsg_set_for_now("enable_bitmapscan", "off");
 	semsg_set_for_now("jit", "off");

@@ -69,10 +69,10 @@ semsg_become_owner(Oid owner, Oid schema)
 {
 	HeapTuple tuple = look_up(NAMESPACEOID, schema);
 	const char *name = NameStr(((Form_pg_namespace) GETSTRUCT(tuple))->nspname);
-	const char *path = is_safe_for(owner, tuple)
-						   ? psprintf("pg_catalog, %s, pg_temp", quote_identifier(name))
-						   : "pg_catalog, pg_temp";
-	SemsgRights saved;
+	SemsgRights saved = {.schema_left_out = !is_safe_for(owner, tuple)};
+	const char *path = saved.schema_left_out
+						   ? "pg_catalog, pg_temp"
+						   : psprintf("pg_catalog, %s, pg_temp", quote_identifier(name));
 
 	ReleaseSysCache(tuple);
 	GetUserIdAndSecContext(&saved.user, &saved.security);

@@ -10,6 +10,7 @@ typedef struct SemsgRights
 	Oid user;
 	int security;
 	int nesting;
+	bool schema_left_out; /* of the search_path */
 } SemsgRights;
 
 /*
@@ -20,8 +21,7 @@ typedef struct SemsgRights
 extern SemsgRights semsg_become_owner(Oid owner, Oid schema);
 extern SemsgRights semsg_become_table_owner(Oid relation);
 
-/* After becoming an owner: fails if the caller's temporary objects could take that role's rights.
- */
+/* After becoming an owner: fails if the caller's temporary objects could take its rights. */
 extern void semsg_refuse_temporary_objects(const SemsgRights *caller);
 
 /* SET CONSTRAINTS ALL IMMEDIATE, after which no trigger is pending. */

@@ -259,8 +259,7 @@ semsg_acl_normalize(SemsgText text, SemsgBuffer *out, int32_t *mode, SemsgError 
 	if (semsg_text_starts_with(text, byte_order_mark))
 		text = semsg_text_from(text, byte_order_mark.length);
 
-	/* The shortest entry is "o:7" and a separator, two masks may be added, and names only shrink.
-	 */
+	/* The shortest entry is "o:7" and a separator, two masks may be added, and no name grows. */
 	size_t most = (text.length + 1) / 4 + 2;
 	SemsgAclEntry *memory = malloc(most * sizeof(SemsgAclEntry) + text.length + 1);
 

@@ -16,8 +16,7 @@
 #include "protocol/pack.h"
 #include "protocol/tag.h"
 
-/* In AMQP, besides a field's tag and string: two type codes, a short size, and an int64 or a size.
- */
+/* In AMQP, besides a tag and a string: two type codes, a short size, and an int64 or a size. */
 #define FIELD_OVERHEAD (SEMSG_TAG_DIGITS + 2 + 1 + 8)
 
 /* The longest certificate chain, and ample room for the header with its two signatures. */

@@ -21,8 +21,7 @@ typedef enum SemsgCommandId
 	SEMSG_COMMAND_COUNT
 } SemsgCommandId;
 
-/* Reconcile is a talk between two databases.  No user sends or handles it, and it changes no file.
- */
+/* Reconcile is a talk between databases.  No user sends or handles it, and it changes no file. */
 static inline bool
 semsg_is_notification(SemsgCommandId id)
 {
@@ -42,8 +41,7 @@ enum
 	SEMSG_RECONCILE_DATA
 };
 
-/* Whether an entry with this normal name is about no file, as a ping is, and so passes any prefix.
- */
+/* Whether an entry of this normal name is about no file, like a ping, and so passes any prefix. */
 static inline bool
 semsg_concerns_no_file(SemsgCommandId id, SemsgText name)
 {

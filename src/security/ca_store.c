@@ -146,8 +146,7 @@ describe_signer(const SemsgCertificates *chain, SemsgSigner *signer, SemsgError 
 	int position = semsg_chain_end_entity(chain);
 	const X509 *end_entity = sk_X509_value(chain, position);
 
-	/* The issuer is spelled as in the CA's own certificate, which has been checked for impostors.
-	 */
+	/* The issuer is spelled as in the CA's own certificate, which was checked for impostors. */
 	if (!name_of(end_entity, &signer->subject, error) ||
 		!name_of(sk_X509_value(chain, position + 1), &signer->issuer, error) ||
 		!name_of(sk_X509_value(chain, sk_X509_num(chain) - 1), &signer->root, error))

@@ -11,8 +11,7 @@
 
 #include "transport/amqp_frame.h"
 
-/* A filter is known by its descriptor, apache.org:selector-filter:string.  The key is Qpid JMS's.
- */
+/* A filter goes by its descriptor, apache.org:selector-filter:string.  The key is Qpid JMS's. */
 #define SELECTOR_DESCRIPTOR UINT64_C(0x0000468C00000004)
 #define SELECTOR_KEY "jms-selector"
 

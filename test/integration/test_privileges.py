@@ -346,9 +346,17 @@ def test_a_schema_that_others_can_write_to_is_not_searched(site, make_role, deli
     deliver("FileDeleted", "/f1")
     assert site.value("SELECT outcome FROM semsg.journal") == "applied"
 
+    site.execute("""
+        CREATE TABLE gone (name text);
+        CREATE OR REPLACE FUNCTION handle(name text) RETURNS boolean LANGUAGE plpgsql
+        AS 'BEGIN INSERT INTO gone VALUES (name); RETURN true; END'""")
+    deliver("FileDeleted", "/f2")
+    assert "qualify the name" in site.value("SELECT detail FROM semsg.dead_letters")
+
 
 def test_retry_runs_none_of_its_callers_code_with_the_handlers_rights(site, make_role, deliver):
     site.execute("""
+        REVOKE CREATE ON SCHEMA public FROM PUBLIC;  -- which PostgreSQL 14 grants
         CREATE FUNCTION handle(name text) RETURNS void LANGUAGE plpgsql
         AS 'BEGIN SET CONSTRAINTS ALL IMMEDIATE; INSERT INTO missing VALUES (name); END';
         SELECT semsg.set_handler('FileDeleted', 'handle')""")

@@ -54,8 +54,7 @@ encode(void)
 	return semsg_stomp_encode(&sent, &wire, &error);
 }
 
-/* Writes a letter for each token, once for a run of pieces, with the bytes coming "step" at a time.
- */
+/* Writes a letter for each token, once for a run of pieces.  The bytes come "step" at a time. */
 static void
 assert_tokens(SemsgText input, size_t step, const char *expected)
 {
