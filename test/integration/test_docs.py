@@ -41,8 +41,8 @@ def test_the_readme_example_sends_and_receives(make_database, make_site, broker,
     credential = ca.issue("/DC=org/DC=example/CN=site1.example.org")
     catalogue = make_site("catalogue", broker=broker)
     catalogue.execute("SELECT semsg.trust(%s, '{FileNotAvailable}', '{/data}')", [credential.dn])
-    catalogue.execute("SELECT semsg.add_route('out', 'main', %s), semsg.subscribe('in', 'main', %s)",
-                      [exchange.address("downstream"), queues["catalogue"].address])
+    catalogue.execute("SELECT semsg.subscribe('in', 'main', %s)", [queues["catalogue"].address])
+    catalogue.execute("SELECT semsg.add_route('out', 'main', %s)", [exchange.address("downstream")])
     site = make_database("site")
     site.execute("""CREATE TABLE files (path text PRIMARY KEY, mode int, online boolean, pool text);
                     INSERT INTO files VALUES ('/data/a', 420, true, 'pool7'),
