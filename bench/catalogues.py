@@ -28,7 +28,7 @@ def measure(database: Database, workload: Workload) -> tuple[float, float]:
     with database.connection.transaction():
         buffers = -catalogues.counted(database, workload.catalogue, "blocks_fetched")
         seconds = -sum(backend.cpu_times()[:2])
-        database.execute(workload.work)
+        database.execute(workload.work_as())
         seconds += sum(backend.cpu_times()[:2])
         buffers += catalogues.counted(database, workload.catalogue, "blocks_fetched")
         entries = database.value(workload.count)

@@ -2,16 +2,18 @@
 
 -- LFC as the central catalogue, or DPM as a site.  The two share one name-server schema.
 --
--- The cns_* relations in this schema are views of the catalogue, which enable() makes.
+-- The cns_* relations in the private schema are views of the catalogue, which enable() makes.
 
 CREATE SCHEMA semsg_lfc;
 COMMENT ON SCHEMA semsg_lfc IS 'semsg for LFC and DPM name servers';
+CREATE SCHEMA semsg_lfc_internal;
+COMMENT ON SCHEMA semsg_lfc_internal IS 'semsg_lfc''s helpers, which may change in any release';
 
 CREATE TABLE semsg_lfc.unavailable_replicas (
     normal_name text,
     fileid bigint,
     sfn text NOT NULL,
-    since timestamptz NOT NULL DEFAULT now(),
+    received_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (normal_name, fileid));
 COMMENT ON TABLE semsg_lfc.unavailable_replicas IS
     'the replicas that their sites cannot serve, for which LFC has no status';
@@ -20,20 +22,20 @@ SELECT pg_extension_config_dump('semsg_lfc.unavailable_replicas', '');
 -- semsg.normal_name() for an index, whose function every writer must be allowed to call.
 CREATE FUNCTION semsg_lfc.replica_key(sfn text) RETURNS text
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS '$libdir/semsg', 'semsg_normal_name';
-COMMENT ON FUNCTION semsg_lfc.replica_key IS
-    'internal: the normal form of a replica''s name, for its index';
+COMMENT ON FUNCTION semsg_lfc.replica_key IS 'the normal form of a replica''s name, for its index';
 
 -- Names
 
 -- NULL unless the chain of parents reaches the root.
-CREATE FUNCTION semsg_lfc.path_of(id bigint) RETURNS text
+CREATE FUNCTION semsg_lfc_internal.path_of(id bigint) RETURNS text
 LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
     path text := '';
     component text;
 BEGIN
     FOR depth IN 1 .. 2048 LOOP
-        SELECT parent_fileid, name INTO id, component FROM semsg_lfc.cns_file_metadata WHERE fileid = id;
+        SELECT parent_fileid, name INTO id, component
+        FROM semsg_lfc_internal.cns_file_metadata WHERE fileid = id;
         EXIT WHEN NOT FOUND;
         IF id = 0 THEN
             RETURN coalesce(nullif(path, ''), '/');
@@ -42,59 +44,62 @@ BEGIN
     END LOOP;
     RETURN NULL;
 END $$;
-COMMENT ON FUNCTION semsg_lfc.path_of IS 'internal: the path of a file';
 
 -- The path is absolute and in normal form.  NULL unless all of it is found.
-CREATE FUNCTION semsg_lfc.id_of(path text) RETURNS bigint
+CREATE FUNCTION semsg_lfc_internal.id_of(path text) RETURNS bigint
 LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
     id bigint := CASE WHEN starts_with(path, '/') THEN 0 END;
     component text;
 BEGIN
     FOREACH component IN ARRAY '/'::text || string_to_array(substr(path, 2), '/') LOOP
-        SELECT fileid INTO id FROM semsg_lfc.cns_file_metadata
+        SELECT fileid INTO id FROM semsg_lfc_internal.cns_file_metadata
         WHERE parent_fileid = id AND name = component;
     END LOOP;
     RETURN id;
 END $$;
-COMMENT ON FUNCTION semsg_lfc.id_of IS 'internal: the file at a path';
 
-CREATE FUNCTION semsg_lfc.tree(prefix text) RETURNS TABLE (id bigint, path text)
+-- The entry at a prefix, and all below it.
+CREATE FUNCTION semsg_lfc_internal.tree(prefix text) RETURNS TABLE (id bigint, path text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
     WITH RECURSIVE down (id, path) AS (
-        SELECT semsg_lfc.id_of(coalesce(nullif(prefix, ''), '/')), rtrim(prefix, '/')
+        SELECT semsg_lfc_internal.id_of(coalesce(nullif(prefix, ''), '/')), rtrim(prefix, '/')
         UNION ALL
         SELECT m.fileid, d.path || '/' || m.name
-        FROM down d JOIN semsg_lfc.cns_file_metadata m ON m.parent_fileid = d.id)
+        FROM down d JOIN semsg_lfc_internal.cns_file_metadata m ON m.parent_fileid = d.id)
     TABLE down;
 END $$;
-COMMENT ON FUNCTION semsg_lfc.tree IS 'internal: the files under a prefix';
 
--- Users and groups.  "tag" is u or g.  The name server has no rows for root.
+-- Users and groups.  "tag" is u or g.  semsg's maps come first, and the name server has no rows for root.
 
-CREATE FUNCTION semsg_lfc.name_of(tag text, id int) RETURNS text
+CREATE FUNCTION semsg_lfc_internal.name_of(tag text, id int) RETURNS text
 LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
     RETURN coalesce(CASE tag
-        WHEN 'u' THEN (SELECT username FROM semsg_lfc.cns_userinfo WHERE userid = id LIMIT 1)
-        ELSE (SELECT groupname FROM semsg_lfc.cns_groupinfo WHERE gid = id LIMIT 1) END,
+        WHEN 'u' THEN coalesce(
+            semsg.user_name(id),
+            (SELECT username FROM semsg_lfc_internal.cns_userinfo WHERE userid = id LIMIT 1))
+        ELSE coalesce(
+            semsg.group_name(id),
+            (SELECT groupname FROM semsg_lfc_internal.cns_groupinfo WHERE gid = id LIMIT 1)) END,
         CASE id WHEN 0 THEN 'root' END);
 END $$;
-COMMENT ON FUNCTION semsg_lfc.name_of IS 'internal: the name of a user or group';
 
-CREATE FUNCTION semsg_lfc.local_id(tag text, name text) RETURNS int
+CREATE FUNCTION semsg_lfc_internal.local_id(tag text, name text) RETURNS int
 LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
     id int := coalesce(CASE tag
         WHEN 'u' THEN coalesce(
-            semsg.user_id(name), (SELECT userid FROM semsg_lfc.cns_userinfo WHERE username = name),
-            (SELECT min(userid) FROM semsg_lfc.cns_userinfo
+            semsg.user_id(name),
+            (SELECT userid FROM semsg_lfc_internal.cns_userinfo WHERE username = name),
+            (SELECT min(userid) FROM semsg_lfc_internal.cns_userinfo
              WHERE semsg.normal_user(username) = semsg.normal_user(name)))
         ELSE coalesce(
-            semsg.group_id(name), (SELECT gid FROM semsg_lfc.cns_groupinfo WHERE groupname = name),
-            (SELECT min(gid) FROM semsg_lfc.cns_groupinfo
+            semsg.group_id(name),
+            (SELECT gid FROM semsg_lfc_internal.cns_groupinfo WHERE groupname = name),
+            (SELECT min(gid) FROM semsg_lfc_internal.cns_groupinfo
              WHERE semsg.normal_group(groupname) = semsg.normal_group(name))) END,
         CASE name WHEN 'root' THEN 0 END);
 BEGIN
@@ -105,41 +110,38 @@ BEGIN
     END IF;
     RETURN id;
 END $$;
-COMMENT ON FUNCTION semsg_lfc.local_id IS 'internal: the id of a user or group';
 
 -- ACLs.  The column is a list of letter, permission digit and id.  The letters are A owner, B user,
 -- C owning group, D group, E mask and F other, in lower case for defaults.
 
 -- An entry for an id that has no name is left out: it applies to nobody.
-CREATE FUNCTION semsg_lfc.posix_acl(acl text, mode int) RETURNS text
+CREATE FUNCTION semsg_lfc_internal.posix_acl(acl text, mode int) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
         SELECT string_agg(semsg.acl_entry(ascii(entry) >= ascii('a'), tag, name,
                                           substr(entry, 2, 1)::int), ',')
         FROM string_to_table(
-                 coalesce(nullif(acl, ''), semsg_lfc.with_mode('A00,C00,F00', mode)), ',') entry,
+                 coalesce(nullif(acl, ''), semsg_lfc_internal.with_mode('A00,C00,F00', mode)), ',') entry,
              translate(left(entry, 1), 'ABCDEFabcdef', 'uuggmouuggmo') tag,
-             semsg_lfc.name_of(tag, substring(entry FROM '^[BDbd].(.*)')::int) name
+             semsg_lfc_internal.name_of(tag, substring(entry FROM '^[BDbd].(.*)')::int) name
         WHERE name IS NOT NULL OR entry !~ '^[BDbd]');
 END $$;
-COMMENT ON FUNCTION semsg_lfc.posix_acl IS 'internal: converts an ACL to POSIX form';
 
-CREATE FUNCTION semsg_lfc.with_mode(acl text, mode int) RETURNS text
+-- The group's bits go to the mask, if there is one.
+CREATE FUNCTION semsg_lfc_internal.with_mode(acl text, mode int) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN regexp_replace(regexp_replace(regexp_replace(acl,
     '(?<=A)\d', (mode >> 6 & 7)::text),
     CASE WHEN acl ~ 'E' THEN '(?<=E)\d' ELSE '(?<=C)\d' END, (mode >> 3 & 7)::text),
     '(?<=F)\d', (mode & 7)::text);
-COMMENT ON FUNCTION semsg_lfc.with_mode IS 'internal: puts a mode into an ACL';
 
-CREATE FUNCTION semsg_lfc.with_owners(acl text, uid int, gid int) RETURNS text
+CREATE FUNCTION semsg_lfc_internal.with_owners(acl text, uid int, gid int) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN regexp_replace(regexp_replace(acl, '(?<=A\d)\d+', uid::text), '(?<=C\d)\d+', gid::text);
-COMMENT ON FUNCTION semsg_lfc.with_owners IS 'internal: puts the owners into an ACL';
 
 -- Empty if the mode says it all.  The owners' ids are left to with_owners().
-CREATE FUNCTION semsg_lfc.native_acl(posix text) RETURNS text
+CREATE FUNCTION semsg_lfc_internal.native_acl(posix text) RETURNS text
 LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
     IF semsg.acl_mode(posix) IS NULL THEN
@@ -148,21 +150,20 @@ BEGIN
     RETURN (
         SELECT CASE count(*) WHEN 3 THEN '' ELSE
                    string_agg(chr(letter) || bits || id, ',' ORDER BY letter, id) END
-        FROM semsg.acl_entries(posix), coalesce(semsg_lfc.local_id(tag, name), 0) id,
+        FROM semsg.acl_entries(posix), coalesce(semsg_lfc_internal.local_id(tag, name), 0) id,
              LATERAL (SELECT ascii(translate(tag, 'ugmo', CASE WHEN is_default THEN 'acef' ELSE 'ACEF' END))
                              + (name IS NOT NULL)::int) l (letter));
 END $$;
-COMMENT ON FUNCTION semsg_lfc.native_acl IS 'internal: converts an ACL from POSIX form';
 
 -- What DPM applies: Chmod, Chown and SetACL, each of which leaves the others' fields NULL.
-CREATE FUNCTION semsg_lfc.set_permissions(e semsg.entry) RETURNS text
+CREATE FUNCTION semsg_lfc_internal.set_permissions(e semsg.entry) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-    id bigint := semsg_lfc.id_of(e.path);
+    id bigint := semsg_lfc_internal.id_of(e.path);
     was record;
     file record;
 BEGIN
-    SELECT filemode, owner_uid, gid, acl INTO was FROM semsg_lfc.cns_file_metadata
+    SELECT filemode, owner_uid, gid, acl INTO was FROM semsg_lfc_internal.cns_file_metadata
     WHERE fileid = id AND filemode & 61440 IN (16384, 32768) FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RETURN 'unknown file';
@@ -171,80 +172,76 @@ BEGIN
     file := was;
     file.filemode := coalesce(file.filemode & ~4095 | e.unixperm,
                               file.filemode & ~511 | semsg.acl_mode(e.aclentries), file.filemode);
-    file.owner_uid := coalesce(semsg_lfc.local_id('u', e.username), file.owner_uid);
-    file.gid := coalesce(semsg_lfc.local_id('g', e.groupname), file.gid);
-    file.acl := semsg_lfc.with_owners(
-        semsg_lfc.with_mode(coalesce(semsg_lfc.native_acl(e.aclentries), file.acl), file.filemode),
-        file.owner_uid, file.gid);
+    file.owner_uid := coalesce(semsg_lfc_internal.local_id('u', e.username), file.owner_uid);
+    file.gid := coalesce(semsg_lfc_internal.local_id('g', e.groupname), file.gid);
+    file.acl := coalesce(semsg_lfc_internal.native_acl(e.aclentries), file.acl);
+    file.acl := semsg_lfc_internal.with_owners(semsg_lfc_internal.with_mode(file.acl, file.filemode),
+                                               file.owner_uid, file.gid);
     IF file = was THEN
         RETURN 'unchanged';
     END IF;
 
-    UPDATE semsg_lfc.cns_file_metadata
+    UPDATE semsg_lfc_internal.cns_file_metadata
     SET filemode = file.filemode, owner_uid = file.owner_uid, gid = file.gid, acl = file.acl,
         ctime = extract(epoch FROM now())
     WHERE fileid = id;
     RETURN 'applied';
 END $$;
-COMMENT ON FUNCTION semsg_lfc.set_permissions IS 'internal: applies Chmod, Chown and SetACL';
 
 -- What LFC applies
 
-CREATE FUNCTION semsg_lfc.set_availability(e semsg.entry, available boolean) RETURNS text
+CREATE FUNCTION semsg_lfc_internal.set_availability(e semsg.entry, available boolean) RETURNS text
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT EXISTS (SELECT FROM semsg_lfc.cns_file_replica
+    IF NOT EXISTS (SELECT FROM semsg_lfc_internal.cns_file_replica
                    WHERE semsg_lfc.replica_key(sfn) = e.normal_name) THEN
         RETURN 'unknown file';
     ELSIF available THEN
         DELETE FROM semsg_lfc.unavailable_replicas WHERE normal_name = e.normal_name;
     ELSE
         INSERT INTO semsg_lfc.unavailable_replicas
-        SELECT e.normal_name, fileid, sfn FROM semsg_lfc.cns_file_replica
+        SELECT e.normal_name, fileid, sfn FROM semsg_lfc_internal.cns_file_replica
         WHERE semsg_lfc.replica_key(sfn) = e.normal_name ON CONFLICT DO NOTHING;
     END IF;
     RETURN CASE WHEN FOUND THEN 'applied' ELSE 'unchanged' END;
 END $$;
-COMMENT ON FUNCTION semsg_lfc.set_availability IS
-    'internal: applies FileAvailable and FileNotAvailable';
 
-CREATE FUNCTION semsg_lfc.delete_replica(e semsg.entry) RETURNS text
+CREATE FUNCTION semsg_lfc_internal.delete_replica(e semsg.entry) RETURNS text
 LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM semsg_lfc.unavailable_replicas WHERE normal_name = e.normal_name;
-    DELETE FROM semsg_lfc.cns_file_replica WHERE semsg_lfc.replica_key(sfn) = e.normal_name;
+    DELETE FROM semsg_lfc_internal.cns_file_replica WHERE semsg_lfc.replica_key(sfn) = e.normal_name;
     RETURN CASE WHEN FOUND THEN 'applied' ELSE 'unknown file' END;
 END $$;
-COMMENT ON FUNCTION semsg_lfc.delete_replica IS 'internal: applies FileDeleted';
 
 -- Makes a file, or without a mode a directory, and the directories above it.  Each takes its owners
 -- from its parent.  A directory also takes the mode and the ACL, and a file the default ACL.
-CREATE FUNCTION semsg_lfc.create_entry(path text, mode int, guid text, size bigint) RETURNS bigint
+CREATE FUNCTION semsg_lfc_internal.create_entry(path text, mode int, guid text, size bigint)
+RETURNS bigint
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     above text := coalesce(substring(path FROM '^(.+)/'), '/');
-    parent_id bigint := semsg_lfc.id_of(above);
+    parent_id bigint := semsg_lfc_internal.id_of(above);
     parent record;
     new_id bigint;
     seconds int := extract(epoch FROM now());
 BEGIN
     IF parent_id IS NULL AND above <> '/' THEN
-        parent_id := semsg_lfc.create_entry(above, NULL, NULL, 0);
+        parent_id := semsg_lfc_internal.create_entry(above, NULL, NULL, 0);
     END IF;
-    UPDATE semsg_lfc.cns_file_metadata SET nlink = nlink + 1, mtime = seconds, ctime = seconds
+    UPDATE semsg_lfc_internal.cns_file_metadata SET nlink = nlink + 1, mtime = seconds, ctime = seconds
     WHERE fileid = parent_id AND filemode & 61440 = 16384 RETURNING * INTO parent;
     IF NOT FOUND THEN
         RAISE wrong_object_type USING MESSAGE = format('"%s" is not a directory', above);
     END IF;
     IF mode IS NOT NULL THEN
-        parent.acl := CASE WHEN parent.acl ~ 'e' THEN semsg_lfc.with_owners(
-            semsg_lfc.with_mode(upper(substring(parent.acl FROM '[a-f].*')), mode),
+        parent.acl := CASE WHEN parent.acl ~ 'e' THEN semsg_lfc_internal.with_owners(
+            semsg_lfc_internal.with_mode(upper(substring(parent.acl FROM '[a-f].*')), mode),
             parent.owner_uid, parent.gid) ELSE '' END;
     END IF;
 
-    UPDATE semsg_lfc.cns_unique_id SET id = id + 1 RETURNING id INTO STRICT new_id;
-    INSERT INTO semsg_lfc.cns_file_metadata
+    UPDATE semsg_lfc_internal.cns_unique_id SET id = id + 1 RETURNING id INTO STRICT new_id;
+    INSERT INTO semsg_lfc_internal.cns_file_metadata
         (fileid, parent_fileid, guid, name, filemode, nlink, owner_uid, gid, filesize, atime, mtime,
          ctime, fileclass, status, csumtype, csumvalue, acl)
     VALUES (new_id, parent_id, guid, split_part(path, '/', -1), coalesce(32768 | mode, parent.filemode),
@@ -252,28 +249,27 @@ BEGIN
             '-', '', '', parent.acl);
     RETURN new_id;
 END $$;
-COMMENT ON FUNCTION semsg_lfc.create_entry IS 'internal: makes a file or a directory';
 
 -- Finds or registers the file of an AddReplica, and refuses one that is not the same file.  As the
 -- specification has it, only a new file takes the GUID: a site may not know that of an old one.
-CREATE FUNCTION semsg_lfc.logical_file(e semsg.entry) RETURNS bigint
+CREATE FUNCTION semsg_lfc_internal.logical_file(e semsg.entry) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
     lfn text := semsg.normal_name(e.lfn);
-    id bigint := semsg_lfc.id_of(lfn);
+    id bigint := semsg_lfc_internal.id_of(lfn);
     sum_type text := CASE upper(e.csumtype) WHEN 'ADLER32' THEN 'AD' WHEN 'MD5' THEN 'MD'
                                             WHEN 'CKSUM' THEN 'CS' ELSE upper(e.csumtype) END;
     problem text;
 BEGIN
     IF id IS NULL AND starts_with(lfn, '/') AND e.guid IS NOT NULL THEN
-        id := semsg_lfc.create_entry(lfn, coalesce(e.mode, 436), e.guid, e.size);
+        id := semsg_lfc_internal.create_entry(lfn, coalesce(e.mode, 436), e.guid, e.size);
     END IF;
     SELECT CASE WHEN filemode & 61440 <> 32768 THEN 'is not a regular file'
                 WHEN filesize <> e.size THEN format('has size %s, not %s', filesize, e.size)
                 WHEN csumtype = sum_type AND csumvalue <> ''
                  AND ltrim(lower(csumvalue), '0') <> ltrim(lower(e.csumvalue), '0')
                     THEN format('has checksum %s, not %s', csumvalue, e.csumvalue) END
-    INTO problem FROM semsg_lfc.cns_file_metadata WHERE fileid = id FOR NO KEY UPDATE;
+    INTO problem FROM semsg_lfc_internal.cns_file_metadata WHERE fileid = id FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         problem := 'is not registered, and a new one needs an absolute path and a GUID';
     END IF;
@@ -281,157 +277,186 @@ BEGIN
         RAISE data_exception USING MESSAGE = format('LFN "%s" %s', e.lfn, problem);
     END IF;
 
-    UPDATE semsg_lfc.cns_file_metadata SET csumtype = sum_type, csumvalue = lower(e.csumvalue)
+    UPDATE semsg_lfc_internal.cns_file_metadata SET csumtype = sum_type, csumvalue = lower(e.csumvalue)
     WHERE fileid = id AND coalesce(csumvalue, '') = '' AND sum_type IN ('AD', 'MD', 'CS')
       AND e.csumvalue IS NOT NULL;
     RETURN id;
 END $$;
-COMMENT ON FUNCTION semsg_lfc.logical_file IS
-    'internal: finds or registers the file of an AddReplica';
 
-CREATE FUNCTION semsg_lfc.add_replica(e semsg.entry) RETURNS text
+CREATE FUNCTION semsg_lfc_internal.add_replica(e semsg.entry) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-    id bigint := semsg_lfc.logical_file(e);
+    id bigint := semsg_lfc_internal.logical_file(e);
     new_status text := coalesce(e.status, '-');
     seconds int := extract(epoch FROM now());
-    outcome text := semsg_lfc.set_availability(e, true);
+    outcome text := semsg_lfc_internal.set_availability(e, true);
 BEGIN
     IF outcome = 'unknown file' THEN
-        INSERT INTO semsg_lfc.cns_file_replica
+        INSERT INTO semsg_lfc_internal.cns_file_replica
             (fileid, nbaccesses, ctime, atime, ptime, ltime, r_type, status, f_type, setname, poolname,
              host, fs, sfn)
         VALUES (id, 0, seconds, seconds, 0, 0,
-                CASE WHEN EXISTS (SELECT FROM semsg_lfc.cns_file_replica WHERE fileid = id)
+                CASE WHEN EXISTS (SELECT FROM semsg_lfc_internal.cns_file_replica WHERE fileid = id)
                      THEN 'S' ELSE 'P' END,
                 new_status, coalesce(e.f_type, 'P'), '', coalesce(e.poolname, ''),
                 coalesce(e.server, split_part(e.normal_name, '/', 1)), coalesce(e.fs, ''), e.sfn);
-        DELETE FROM semsg_lfc.unavailable_replicas WHERE normal_name = e.normal_name;
         RETURN 'applied';
-    ELSIF EXISTS (SELECT FROM semsg_lfc.cns_file_replica
+    ELSIF EXISTS (SELECT FROM semsg_lfc_internal.cns_file_replica
                   WHERE semsg_lfc.replica_key(sfn) = e.normal_name AND fileid <> id) THEN
         RAISE unique_violation USING MESSAGE = format('"%s" is a replica of another LFN', e.sfn);
     END IF;
-    UPDATE semsg_lfc.cns_file_replica SET status = new_status
+    UPDATE semsg_lfc_internal.cns_file_replica SET status = new_status
     WHERE semsg_lfc.replica_key(sfn) = e.normal_name AND status IS DISTINCT FROM new_status;
     RETURN CASE WHEN FOUND THEN 'applied' ELSE outcome END;
 END $$;
-COMMENT ON FUNCTION semsg_lfc.add_replica IS 'internal: applies AddReplica';
 
 -- The switches
 
-CREATE FUNCTION semsg_lfc.link(schema regnamespace) RETURNS regrole
+-- Makes the views, and returns the catalogue's owner.
+CREATE FUNCTION semsg_lfc_internal.link(schema regnamespace) RETURNS regrole
 LANGUAGE sql RETURN semsg_internal.link_catalogue('semsg_lfc', schema,
     'cns_file_metadata', 'fileid, parent_fileid, guid, name, filemode, nlink, owner_uid, gid, filesize,
                           atime, mtime, ctime, fileclass, status, csumtype, csumvalue, acl',
     'cns_file_replica', 'fileid, nbaccesses, ctime, atime, ptime, ltime, r_type, status, f_type,
                          setname, poolname, host, fs, sfn',
     'cns_userinfo', 'userid, username', 'cns_groupinfo', 'gid, groupname', 'cns_unique_id', 'id');
-COMMENT ON FUNCTION semsg_lfc.link IS 'internal: makes the views of the catalogue';
 
 -- The columns that both listings take from the file "m".
-CREATE FUNCTION semsg_lfc.listed_columns() RETURNS text
+CREATE FUNCTION semsg_lfc_internal.listed_columns() RETURNS text
 LANGUAGE sql IMMUTABLE RETURN $$
     m.filesize AS size, m.csumtype, m.csumvalue, m.filemode AS mode,
-    semsg_lfc.name_of('u', m.owner_uid) AS username, semsg_lfc.name_of('g', m.gid) AS groupname$$;
-COMMENT ON FUNCTION semsg_lfc.listed_columns IS 'internal: the columns that both listings share';
+    semsg_lfc_internal.name_of('u', m.owner_uid) AS username,
+    semsg_lfc_internal.name_of('g', m.gid) AS groupname$$;
+
+-- A DBA may have built the index already, so as not to block writers.
+CREATE FUNCTION semsg_lfc_internal.index_replicas(schema regnamespace) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    index regclass := to_regclass(schema || '.semsg_lfc_replica_key');
+BEGIN
+    IF index IS NULL THEN
+        EXECUTE format('CREATE INDEX semsg_lfc_replica_key ON %s.cns_file_replica
+                        (semsg_lfc.replica_key(sfn) text_pattern_ops)', schema);
+    ELSIF NOT EXISTS (SELECT FROM pg_index WHERE indexrelid = index AND indisvalid) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('index %s is not valid', index),
+            HINT = 'Wait until it is built.  If building it has failed, drop it and build it again.';
+    END IF;
+END $$;
+
+-- A replica's mark goes with it, or one that is registered again would start as unavailable.
+CREATE FUNCTION semsg_lfc_internal.follow_replicas(schema regnamespace, owner regrole) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
+BEGIN
+    PERFORM semsg_internal.link_function('semsg_lfc', owner, 'unmark_replica()', $function$
+        RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+        BEGIN
+            DELETE FROM semsg_lfc.unavailable_replicas u
+            WHERE u.normal_name = semsg_lfc.replica_key(OLD.sfn) AND u.fileid = OLD.fileid
+              AND NOT EXISTS (SELECT FROM semsg_lfc_internal.cns_file_replica r
+                              WHERE r.fileid = u.fileid AND semsg_lfc.replica_key(r.sfn) = u.normal_name);
+            RETURN NULL;
+        END $$ $function$);
+    EXECUTE format('CREATE TRIGGER semsg_lfc_unmark_replica AFTER DELETE OR UPDATE OF fileid, sfn
+                    ON %s.cns_file_replica
+                    FOR EACH ROW EXECUTE FUNCTION semsg_lfc_internal.unmark_replica()', schema);
+END $body$;
 
 CREATE FUNCTION semsg_lfc.enable(
     schema regnamespace, apply_deletions boolean DEFAULT false, on_error text DEFAULT 'abort')
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
-    owner regrole := semsg_lfc.link(schema);
-    listed text := semsg_lfc.listed_columns() || $$, r.sfn AS filename,
-        semsg_lfc.posix_acl(m.acl, m.filemode) AS acl,
+    owner regrole := semsg_lfc_internal.link(schema);
+    listed text := semsg_lfc_internal.listed_columns() || $$, r.sfn AS filename,
+        semsg_lfc_internal.posix_acl(m.acl, m.filemode) AS acl,
         NOT EXISTS (SELECT FROM semsg_lfc.unavailable_replicas u
-                    WHERE u.normal_name = semsg_lfc.replica_key(r.sfn)) AS available$$;
+                    WHERE u.normal_name = semsg_lfc.replica_key(r.sfn) AND u.fileid = r.fileid)
+            AS available$$;
 BEGIN
-    IF to_regclass(schema || '.semsg_lfc_replica_key') IS NULL THEN
-        EXECUTE format('CREATE INDEX semsg_lfc_replica_key ON %s.cns_file_replica
-                        (semsg_lfc.replica_key(sfn) text_pattern_ops)', schema);
-    END IF;
+    PERFORM semsg_lfc_internal.index_replicas(schema), semsg_lfc_internal.follow_replicas(schema, owner);
 
     -- Rules fire in the order of their names, and Chmod comes last since SetACL also sets the mode.
     PERFORM semsg.watch(
         'semsg_lfc ' || name, (schema || '.cns_file_metadata')::regclass, command, '{UPDATE}',
-        format($$SELECT sfn AS filename, %s FROM semsg_lfc.cns_file_replica
+        format($$SELECT sfn AS filename, %s FROM semsg_lfc_internal.cns_file_replica
                  WHERE fileid = NEW.fileid AND sfn <> ''$$, fields),
         condition, on_error => on_error)
     FROM (VALUES
         ('1 owners', 'Chown', '(OLD.owner_uid, OLD.gid) IS DISTINCT FROM (NEW.owner_uid, NEW.gid)',
-         $$semsg_lfc.name_of('u', NEW.owner_uid) AS username,
-           semsg_lfc.name_of('g', NEW.gid) AS groupname$$),
-        ('2 acl', 'SetACL', $$semsg_lfc.with_owners(coalesce(OLD.acl, ''), 0, 0)
-                              <> semsg_lfc.with_owners(coalesce(NEW.acl, ''), 0, 0)$$,
-         'semsg_lfc.posix_acl(NEW.acl, NEW.filemode) AS aclentries'),
+         $$semsg_lfc_internal.name_of('u', NEW.owner_uid) AS username,
+           semsg_lfc_internal.name_of('g', NEW.gid) AS groupname$$),
+        ('2 acl', 'SetACL', $$semsg_lfc_internal.with_owners(coalesce(OLD.acl, ''), 0, 0)
+                              <> semsg_lfc_internal.with_owners(coalesce(NEW.acl, ''), 0, 0)$$,
+         'semsg_lfc_internal.posix_acl(NEW.acl, NEW.filemode) AS aclentries'),
         ('3 mode', 'Chmod', '(OLD.filemode # NEW.filemode) & 4095 <> 0', 'NEW.filemode AS unixperm'))
         rules (name, command, condition, fields);
 
     PERFORM semsg_internal.link_handler('semsg_lfc', owner, command, outcome)
-    FROM (VALUES ('AddReplica', 'semsg_lfc.add_replica(e)'),
-                 ('FileAvailable', 'semsg_lfc.set_availability(e, true)'),
-                 ('FileNotAvailable', 'semsg_lfc.set_availability(e, false)'),
-                 ('FileDeleted', CASE WHEN apply_deletions THEN 'semsg_lfc.delete_replica(e)'
-                                      ELSE 'semsg_lfc.set_availability(e, false)' END))
+    FROM (VALUES ('AddReplica', 'semsg_lfc_internal.add_replica(e)'),
+                 ('FileAvailable', 'semsg_lfc_internal.set_availability(e, true)'),
+                 ('FileNotAvailable', 'semsg_lfc_internal.set_availability(e, false)'),
+                 ('FileDeleted', CASE WHEN apply_deletions THEN 'semsg_lfc_internal.delete_replica(e)'
+                                      ELSE 'semsg_lfc_internal.set_availability(e, false)' END))
          handlers (command, outcome);
 
     PERFORM semsg_internal.link_listing('semsg_lfc', owner,
-        format($$SELECT %s FROM semsg_lfc.cns_file_replica r
-                 JOIN semsg_lfc.cns_file_metadata m USING (fileid)
+        format($$SELECT %s FROM semsg_lfc_internal.cns_file_replica r
+                 JOIN semsg_lfc_internal.cns_file_metadata m USING (fileid)
                  WHERE $1 = '' OR (semsg_lfc.replica_key(sfn) ~>=~ $1
                                    AND semsg_lfc.replica_key(sfn) ~<~ (rtrim($1, '/') || '0'))$$, listed),
         format('SELECT fileid AS batch_key, %s
-                FROM (SELECT * FROM semsg_lfc.cns_file_metadata WHERE fileid > coalesce($2::bigint, -1)
-                      ORDER BY fileid LIMIT $3) m
-                LEFT JOIN semsg_lfc.cns_file_replica r USING (fileid)', listed),
+                FROM (SELECT * FROM semsg_lfc_internal.cns_file_metadata
+                      WHERE fileid > coalesce($2::bigint, -1) ORDER BY fileid LIMIT $3) m
+                LEFT JOIN semsg_lfc_internal.cns_file_replica r USING (fileid)', listed),
         '{Chmod,Chown,SetACL}');
 END $body$;
 COMMENT ON FUNCTION semsg_lfc.enable IS 'makes the LFC in this schema the central catalogue';
 
-CREATE FUNCTION semsg_lfc.path_as_lfn(path text, OUT lfn text, OUT guid text)
-LANGUAGE sql IMMUTABLE BEGIN ATOMIC SELECT path, NULL; END;
-COMMENT ON FUNCTION semsg_lfc.path_as_lfn IS
-    'internal: the default for identify: the path as the LFN, and no GUID';
-
 CREATE FUNCTION semsg_lfc.enable_dpm(
-    schema regnamespace, site_url text DEFAULT NULL, identify regproc DEFAULT 'semsg_lfc.path_as_lfn',
+    schema regnamespace, site_url text DEFAULT NULL, identify regproc DEFAULT NULL,
     on_error text DEFAULT 'abort')
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
-    owner regrole := semsg_lfc.link(schema);
+    owner regrole := semsg_lfc_internal.link(schema);
     replicas regclass := schema || '.cns_file_replica';
     listed text := format($$
         SELECT id AS batch_key, %s, n.lfn, coalesce(n.guid, m.guid) AS guid,
-               CASE WHEN EXISTS (SELECT FROM semsg_lfc.cns_file_replica WHERE fileid = id AND status = '-')
-                    THEN path END AS filename
-        FROM %%s JOIN semsg_lfc.cns_file_metadata m ON m.fileid = id LEFT JOIN %s(path) n ON true$$,
-        semsg_lfc.listed_columns(), replace(identify::text, '%', '%%'));
+               CASE WHEN EXISTS (SELECT FROM semsg_lfc_internal.cns_file_replica
+                                 WHERE fileid = id AND status = '-') THEN path END AS filename
+        FROM %%s JOIN semsg_lfc_internal.cns_file_metadata m ON m.fileid = id
+        LEFT JOIN semsg_lfc_internal.identify(path) n ON true$$, semsg_lfc_internal.listed_columns());
+    deleted text := $$
+        SELECT filename FROM semsg_lfc_internal.path_of(OLD.fileid) filename
+        WHERE filename IS NOT NULL
+          AND %s (SELECT FROM semsg_lfc_internal.cns_file_replica WHERE fileid = OLD.fileid)$$;
 BEGIN
-    PERFORM semsg.map_names('/', site_url) WHERE site_url IS NOT NULL;
+    PERFORM semsg_internal.link_site('semsg_lfc', owner, site_url, identify);
 
     -- At commit, since the size and the checksum may be set after the status.
-    PERFORM semsg.watch('semsg_lfc stored', replicas, 'AddReplica', '{INSERT,UPDATE}', format($$
+    PERFORM semsg.watch('semsg_lfc stored', replicas, 'AddReplica', '{INSERT,UPDATE}', $$
         SELECT n.lfn, coalesce(n.guid, m.guid) AS guid, m.filemode AS mode, m.filesize AS size,
                m.csumtype, m.csumvalue, path AS sfn, NEW.status, NEW.poolname, NEW.fs,
                substring(NEW.f_type FROM '[VDP]') AS f_type
-        FROM semsg_lfc.cns_file_metadata m, semsg_lfc.path_of(m.fileid) path, %s(path) n
-        WHERE m.fileid = NEW.fileid AND NEW.status = '-' AND n.lfn IS NOT NULL$$, identify),
+        FROM semsg_lfc_internal.cns_file_metadata m, semsg_lfc_internal.path_of(m.fileid) path,
+             semsg_lfc_internal.identify(path) n
+        WHERE m.fileid = NEW.fileid AND NEW.status = '-' AND n.lfn IS NOT NULL$$,
         $$NEW.status = '-' AND OLD.status IS DISTINCT FROM '-'$$, deferred => true, on_error => on_error);
 
-    -- At once, while the file still has its name.
-    PERFORM semsg.watch('semsg_lfc removed', replicas, 'FileDeleted', '{DELETE}', $$
-        SELECT filename FROM semsg_lfc.path_of(OLD.fileid) filename
-        WHERE filename IS NOT NULL
-          AND NOT EXISTS (SELECT FROM semsg_lfc.cns_file_replica WHERE fileid = OLD.fileid)$$,
-        lock_key => 'OLD.fileid', on_error => on_error);
+    -- At once, while the file still has its name.  If one statement takes both the file and its
+    -- replicas, only the second rule sees that name, since it has no lock_key.
+    PERFORM semsg.watch('semsg_lfc removed', replicas, 'FileDeleted', '{DELETE}',
+                        format(deleted, 'NOT EXISTS'), lock_key => 'OLD.fileid', on_error => on_error);
+    PERFORM semsg.watch('semsg_lfc unlinked', (schema || '.cns_file_metadata')::regclass, 'FileDeleted',
+                        '{DELETE}', format(deleted, 'EXISTS'), on_error => on_error);
 
-    PERFORM semsg_internal.link_handler('semsg_lfc', owner, command, 'semsg_lfc.set_permissions(e)')
+    PERFORM semsg_internal.link_handler('semsg_lfc', owner, command, 'semsg_lfc_internal.set_permissions(e)')
     FROM unnest('{Chmod,Chown,SetACL}'::text[]) command;
 
-    PERFORM semsg_internal.link_listing('semsg_lfc', owner, format(listed, 'semsg_lfc.tree($1)'),
-        format(listed, '(SELECT fileid, semsg_lfc.path_of(fileid) FROM semsg_lfc.cns_file_metadata
+    PERFORM semsg_internal.link_listing('semsg_lfc', owner, format(listed, 'semsg_lfc_internal.tree($1)'),
+        format(listed, '(SELECT fileid, semsg_lfc_internal.path_of(fileid)
+                         FROM semsg_lfc_internal.cns_file_metadata
                          WHERE fileid > coalesce($2::bigint, -1) ORDER BY fileid LIMIT $3) f (id, path)'),
         '{AddReplica,FileDeleted}');
 END $body$;
@@ -443,11 +468,12 @@ DECLARE
     index regclass;
 BEGIN
     PERFORM semsg_internal.unlink_catalogue('semsg_lfc');
-    FOR index IN SELECT oid FROM pg_class WHERE relname = 'semsg_lfc_replica_key' AND relkind = 'i' LOOP
+    FOR index IN SELECT oid FROM pg_class WHERE relname = 'semsg_lfc_replica_key' AND relkind IN ('i', 'I')
+    LOOP
         EXECUTE format('DROP INDEX %s', index);
     END LOOP;
 END $$;
 COMMENT ON FUNCTION semsg_lfc.disable IS 'undoes enable() or enable_dpm()';
 
-REVOKE ALL ON FUNCTION semsg_lfc.enable, semsg_lfc.enable_dpm, semsg_lfc.disable, semsg_lfc.link
-FROM PUBLIC;
+CALL semsg_internal.close_catalogue('semsg_lfc');
+GRANT EXECUTE ON FUNCTION semsg_lfc.replica_key TO PUBLIC;

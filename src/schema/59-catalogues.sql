@@ -1,48 +1,151 @@
 -- What the extensions in catalogues/ share: linking one to a catalogue's tables, and unlinking it.
 --
--- Their code is written against views in their own schema, which has the extension's name.  Linking
--- makes those views, and handlers that call that code.  Both belong to the catalogue's owner, so that
--- the catalogue's triggers never run as a superuser.  An extension's rules are named after it.
+-- Each has a public schema of its own name, and a private one whose name adds "_internal".  Its code is
+-- written against views in the private one.  Linking makes those views, and handlers that call that
+-- code.  All that it makes belongs to the catalogue's owner, so that the catalogue's triggers never run
+-- as a superuser.  An extension's rules and its listing are named after it.
+
+-- PUBLIC, and the roles to which ALTER DEFAULT PRIVILEGES opens what the current user creates.
+CREATE FUNCTION semsg_internal.default_grantees() RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT concat_ws(', ', 'PUBLIC', string_agg(DISTINCT acl.grantee::regrole::text, ', '))
+        FROM pg_default_acl d, aclexplode(d.defaclacl) acl
+        WHERE pg_get_userbyid(d.defaclrole) = current_user AND acl.grantee NOT IN (0, d.defaclrole));
+
+-- For the end of an extension's first script.
+CREATE PROCEDURE semsg_internal.close_catalogue(extension name)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('REVOKE ALL ON SCHEMA %1$I, %2$I FROM %3$s;
+                    REVOKE ALL ON ALL ROUTINES IN SCHEMA %1$I, %2$I FROM %3$s;
+                    REVOKE ALL ON ALL TABLES IN SCHEMA %1$I, %2$I FROM %3$s',
+                   extension, extension || '_internal', semsg_internal.default_grantees());
+END $$;
+
+-- Unlinking
+
+-- Handlers and listings are stored by name, so they do not go with what they call.
+CREATE FUNCTION semsg_internal.forget_catalogue(extension text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg.remove_handler(command) FROM semsg.handlers
+    WHERE starts_with(function, extension || '_internal.');
+    PERFORM semsg.remove_listing(name) FROM semsg.listings WHERE name = extension;
+END $$;
+
+CREATE FUNCTION semsg_internal.follow_dropped_catalogue() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg_internal.forget_catalogue(object_name) FROM pg_event_trigger_dropped_objects()
+    WHERE object_type = 'extension' AND starts_with(object_name, 'semsg_');
+END $$;
+CREATE EVENT TRIGGER semsg_follow_dropped_catalogue ON sql_drop WHEN tag IN ('DROP EXTENSION')
+EXECUTE FUNCTION semsg_internal.follow_dropped_catalogue();
+ALTER EVENT TRIGGER semsg_follow_dropped_catalogue ENABLE ALWAYS;
 
 CREATE FUNCTION semsg_internal.unlink_catalogue(extension name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    private regnamespace := extension || '_internal';
+    owner regrole;
     object record;
 BEGIN
     PERFORM semsg.unwatch(name) FROM semsg.rules WHERE starts_with(name, extension || ' ');
-    PERFORM semsg.remove_handler(command) FROM semsg.handlers
-    WHERE starts_with(function, extension || '.');
-    PERFORM semsg.remove_listing(name) FROM semsg.listings WHERE name = extension;
+    PERFORM semsg_internal.forget_catalogue(extension);
+
+    -- The handlers tell for whom it was linked, even if the catalogue has been dropped.
+    FOR owner IN SELECT DISTINCT proowner FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace
+                 WHERE n.oid = private AND starts_with(proname, 'handle_') AND proowner <> nspowner
+    LOOP
+        EXECUTE format('REVOKE ALL ON SCHEMA %1$I, %2$s FROM %3$s;
+                        REVOKE ALL ON ALL ROUTINES IN SCHEMA %1$I, %2$s FROM %3$s;
+                        REVOKE ALL ON ALL TABLES IN SCHEMA %1$I FROM %3$s', extension, private, owner);
+    END LOOP;
+
     FOR object IN
+        SELECT 'trigger' AS type, format('%I ON %s', tgname, tgrelid::regclass) AS identity
+        FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid WHERE pronamespace = private AND tgparentid = 0
+        UNION ALL
         SELECT o.type, o.identity FROM pg_depend d, pg_identify_object(d.classid, d.objid, 0) o
-        WHERE (d.refclassid, d.refobjid) = ('pg_namespace'::regclass, extension::text::regnamespace)
+        WHERE (d.refclassid, d.refobjid) = ('pg_namespace'::regclass, private)
           AND o.type IN ('view', 'function')
           AND NOT EXISTS (SELECT FROM pg_depend m
                           WHERE (m.classid, m.objid, m.deptype) = (d.classid, d.objid, 'e'))
+        ORDER BY type DESC      -- the functions last
     LOOP
         EXECUTE format('DROP %s %s', object.type, object.identity);
     END LOOP;
 END $$;
 
--- "tables" holds each table's name and then its columns.  Returns the catalogue's owner.
+-- Linking
+
+-- "tables" holds each table's name and then its columns.  Returns the catalogue's owner, which is that
+-- of the first.
 CREATE FUNCTION semsg_internal.link_catalogue(
     extension name, schema regnamespace, VARIADIC tables text[]) RETURNS regrole
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    private regnamespace := extension || '_internal';
     owner regrole;
 BEGIN
     PERFORM semsg_internal.required(schema::text, 'schema'), semsg_internal.unlink_catalogue(extension);
     SELECT relowner INTO owner FROM pg_class WHERE oid = format('%s.%I', schema, tables[1])::regclass;
     FOR i IN 1 .. cardinality(tables) BY 2 LOOP
-        EXECUTE format('CREATE VIEW %1$I.%2$I AS SELECT %3$s FROM %4$s.%2$I;
-                        ALTER VIEW %1$I.%2$I OWNER TO %5$s',
-                       extension, tables[i], tables[i + 1], schema, owner);
+        EXECUTE format('CREATE VIEW %1$s.%2$I AS SELECT %3$s FROM %4$s.%2$I;
+                        REVOKE ALL ON %1$s.%2$I FROM %5$s;
+                        ALTER VIEW %1$s.%2$I OWNER TO %6$s',
+                       private, tables[i], tables[i + 1], schema, semsg_internal.default_grantees(), owner);
     END LOOP;
-    EXECUTE format('GRANT USAGE ON SCHEMA %1$I TO %2$s;
-                    GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA %1$I TO %2$s',
-                   extension, owner);
+    EXECUTE format('GRANT USAGE ON SCHEMA %1$I, %2$s TO %3$s;
+                    GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA %2$s TO %3$s;
+                    GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA %1$I TO %3$s',
+                   extension, private, owner);
     PERFORM semsg_internal.grant_helpers(owner);
     RETURN owner;
+END $$;
+
+-- Makes a function in the private schema.  "definition" is all that follows its signature.
+CREATE FUNCTION semsg_internal.link_function(
+    extension name, owner regrole, signature text, definition text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('CREATE FUNCTION %1$I.%2$s %3$s;
+                    REVOKE ALL ON FUNCTION %1$I.%2$s FROM %4$s;
+                    ALTER FUNCTION %1$I.%2$s OWNER TO %5$s',
+                   extension || '_internal', signature, definition, semsg_internal.default_grantees(), owner);
+END $$;
+
+-- The same for one that stands for a function of the user's, which "option" named.  Its body is parsed
+-- now, so it follows a rename, and no function that is made later can take the place of that one.
+CREATE FUNCTION semsg_internal.link_option(
+    extension name, owner regrole, option text, given regproc, arguments text, result text, query text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg_internal.link_function(extension, owner, format('%s(%s)', option, arguments), format(
+        'RETURNS %s LANGUAGE sql STABLE BEGIN ATOMIC %s; END', result, format(query, given)));
+    IF NOT has_function_privilege(owner, given, 'EXECUTE') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('role %s, which owns the catalogue, may not call %s', owner, given);
+    END IF;
+EXCEPTION WHEN undefined_function OR undefined_column OR invalid_function_definition THEN
+    RAISE invalid_function_definition USING
+        MESSAGE = format('%s must be a function of (%s) that returns %s', option, arguments, result),
+        DETAIL = SQLERRM;
+END $$;
+
+-- What every site has: its URL, and the function identify() in the private schema.
+CREATE FUNCTION semsg_internal.link_site(extension name, owner regrole, site_url text, identify regproc)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF site_url IS NOT NULL THEN
+        PERFORM semsg.unmap_names(url) FROM semsg.name_maps WHERE path = '/' AND send;
+        PERFORM semsg.map_names('/', site_url);
+    END IF;
+    PERFORM semsg_internal.link_option(
+        extension, owner, 'identify', identify, 'path text', 'TABLE (lfn text, guid text)',
+        CASE WHEN identify IS NULL THEN 'SELECT $1, NULL' ELSE 'SELECT lfn, guid FROM %s($1)' END);
 END $$;
 
 -- "outcome" is an expression that applies the entry "e".  The settings keep a plan that was made
@@ -51,19 +154,20 @@ CREATE FUNCTION semsg_internal.link_handler(extension name, owner regrole, comma
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    handler text := format('%I.%I(semsg.entry[])', extension, 'handle_' || lower(command));
+    signature text := format('handle_%s(semsg.entry[])', lower(command));
 BEGIN
-    EXECUTE format('CREATE FUNCTION %1$s RETURNS SETOF semsg.outcome
-                    LANGUAGE sql SET enable_seqscan = off SET jit = off
-                    BEGIN ATOMIC SELECT e.number, %2$s FROM unnest($1) e; END;
-                    ALTER FUNCTION %1$s OWNER TO %3$s', handler, outcome, owner);
-    PERFORM semsg.set_handler(command, handler);
+    PERFORM semsg_internal.link_function(extension, owner, signature, format(
+        'RETURNS SETOF semsg.outcome LANGUAGE sql SET enable_seqscan = off SET jit = off
+         BEGIN ATOMIC SELECT e.number, %s FROM unnest($1) e; END', outcome));
+    PERFORM semsg.set_handler(command, format('%I.%s', extension || '_internal', signature));
 END $$;
 
+-- set_listing() would plan the queries with the caller's rights, and planning can run the owner's code.
 CREATE FUNCTION semsg_internal.link_listing(
     extension name, owner regrole, query text, batch_query text, send text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM semsg.set_listing(extension, query, batch_query, send);
-    UPDATE semsg_internal.listing SET owner = pg_get_userbyid(link_listing.owner) WHERE name = extension;
+    INSERT INTO semsg_internal.listing (name, query, batch_query, send, owner)
+    VALUES (extension, query, batch_query, send, pg_get_userbyid(owner));
+    PERFORM semsg_internal.check_listing(extension);
 END $$;

@@ -54,6 +54,14 @@ def load(database: Database, schema: str, files: int = 0) -> None:
                          + _FILLS[schema].format(files=files) + "; RESET ALL; ANALYZE")
 
 
+def hand_over(database: Database, role: str) -> None:
+    """Makes a role the owner of the catalogues that are loaded."""
+    for table in database.column("SELECT format('%%I.%%I', schemaname, tablename) FROM pg_tables "
+                                 "WHERE schemaname = ANY (%s)", [list(_FILLS)]):
+        database.execute(f"ALTER TABLE {table} OWNER TO {role};"
+                         f"GRANT USAGE ON SCHEMA {table.split('.')[0]} TO {role}")
+
+
 def enable(database: Database, catalogue: str, options: str = "") -> None:
     schema, extension, switch = SWITCHES[catalogue]
     database.execute(f"CREATE EXTENSION IF NOT EXISTS {extension};"
@@ -68,6 +76,10 @@ class Workload:
     name: str
     work: str
     count: str
+    settings: str = ""  # that only a superuser may make
+
+    def work_as(self, role: str = "NONE") -> str:
+        return f"{self.settings}; SET ROLE {role}; {self.work}; RESET ROLE"
 
 
 def _sending(catalogue: str, command: str, change: str) -> Workload:
@@ -79,14 +91,14 @@ def _applying(catalogue: str, command: str, name: str, fields: str = "",
               note: str = "") -> Workload:
     """Calls the handler by itself. As in the applier, its changes fire no rules."""
     return Workload(catalogue, f"applies {command}{note}", f"""
-        SET LOCAL session_replication_role = replica;
         CREATE TEMPORARY TABLE outcomes AS
-        SELECT * FROM {SWITCHES[catalogue][1]}.handle_{command}(ARRAY(
+        SELECT * FROM {SWITCHES[catalogue][1]}_internal.handle_{command}(ARRAY(
             SELECT jsonb_populate_record(NULL::semsg.entry, jsonb_build_object(
                 'number', n, 'command', '{command}', 'filename', name, 'sfn', name,
                 'normal_name', semsg.normal_name(name), 'path', semsg.to_path(name){fields}))
             FROM sample, concat({name}) name))""",
-                    "SELECT count(*) FROM outcomes WHERE result = 'applied'")
+                    "SELECT count(*) FROM outcomes WHERE result = 'applied'",
+                    "SET LOCAL session_replication_role = replica")
 
 
 _SAMPLED = "= ANY (ARRAY(SELECT 1000000 + n FROM sample))"

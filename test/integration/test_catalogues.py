@@ -132,9 +132,9 @@ def test_a_lost_pool_reaches_rucio(make_catalogue, broker):
     outage = [(f"{DCACHE_URL}{ATLAS}/{AOD}", "T", "root", True)]
 
     dcache.execute("DELETE FROM chimera.t_locationinfo WHERE itype = 0 OR ilocation = 'pool_b07'")
-    assert dcache.value("SELECT semsg_dcache.pool_offline('pool_a01')") == 3
+    assert dcache.value("SELECT semsg_dcache.notify_pool_not_available('pool_a01')") == 3
     rucio.wait_for(reports, outage)
-    dcache.execute("SELECT semsg_dcache.pool_online('pool_a01')")
+    dcache.execute("SELECT semsg_dcache.notify_pool_available('pool_a01')")
     rucio.wait_for(reports, [])
     dcache.execute("DELETE FROM chimera.t_locationinfo WHERE ilocation = 'pool_a01'")
     rucio.wait_for(reports, outage)
@@ -200,6 +200,39 @@ def test_catalogues_rules_and_attachments_survive_a_restore(make_catalogue, make
                      ) == []
 
 
+def test_a_restored_catalogue_works_with_its_owners_rights(make_site, make_database, server):
+    site = make_site()
+    owner = f"owner_of_{site.name}"
+    site.execute(f"CREATE ROLE {owner}")
+    for schema in "lfc", "chimera", "rucio":
+        catalogues.load(site, schema, files=2)
+    catalogues.hand_over(site, owner)
+    enabled = ["LFC", "dCache", "Rucio"]
+    for catalogue in enabled:
+        catalogues.enable(site, catalogue)
+    site.execute("""
+        DROP TABLE rucio.dids CASCADE;  -- which lacks the files that load() adds
+        INSERT INTO semsg_lfc.unavailable_replicas VALUES ('se/gone', 1, 'srm://se/gone');
+        INSERT INTO semsg_rucio.new_replicas (rse, path, pfn, lfn, size)
+        VALUES ('SITE', 'new', 'srm://se/new', '/new', 1)""")
+    server.run("pg_dump", "--format=custom", f"--file={site.name}.dump", site.name)
+
+    copy = make_database("copy")
+    server.run("pg_restore", "--exit-on-error", "--jobs=2", f"--dbname={copy.name}",
+               f"{site.name}.dump")
+    for table in "semsg_lfc.unavailable_replicas", "semsg_rucio.new_replicas":
+        assert copy.rows(f"TABLE {table}") == site.rows(f"TABLE {table}")
+    catalogues.choose_sample(copy, 2, 2)
+    copy.execute(f"GRANT SELECT ON sample TO {owner}")
+    for workload in (w for w in catalogues.WORKLOADS if w.catalogue in enabled):
+        with copy.connection.transaction(force_rollback=True):
+            copy.execute(workload.work_as(owner))
+            assert copy.value(workload.count) == 2, workload
+
+    copy.execute("DROP EXTENSION semsg CASCADE; DELETE FROM lfc.cns_file_replica")
+    assert copy.column("SELECT nspname FROM pg_namespace WHERE nspname ~ '^semsg'") == []
+
+
 def test_lookups_use_indexes(make_site):
     """One scan of a table would read more rows than all the entries together may."""
     files, entries = 5000, 20
@@ -213,7 +246,7 @@ def test_lookups_use_indexes(make_site):
             with site.connection.transaction(force_rollback=True):
                 site.execute("SET LOCAL random_page_cost = 1.1")  # for the test's own statements
                 before = catalogues.counted(site, catalogue, "tuples_returned")
-                site.execute(workload.work)
+                site.execute(workload.work_as())
                 read = catalogues.counted(site, catalogue, "tuples_returned") - before
                 assert site.value(workload.count) == entries, workload
                 assert entries <= read < files, workload
