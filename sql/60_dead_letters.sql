@@ -92,4 +92,5 @@ SELECT count(*) FROM files WHERE mode = 6;
 
 SELECT regress.error_of('SELECT semsg.' || call)
 FROM unnest(ARRAY['retry()', 'discard()', 'retry(999)', 'discard(999)', $$retry(reason => 'bad')$$,
-                  $$discard(command => 'Chgrp')$$, 'receive(NULL)', $$receive('', 'absent')$$]) call;
+                  $$discard(command => 'Chgrp')$$, $$discard(prefix => '{/data}')$$,
+                  'receive(NULL)', $$receive('', 'absent')$$]) call;

@@ -67,6 +67,10 @@ semsg_normal_prefix(PG_FUNCTION_ARGS)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("prefix \"%s\" ends in a wildcard", semsg_display(prefix)),
 						errhint("A prefix is a directory, and covers everything below it.")));
+	if (prefix.data[0] == '{' && prefix.data[prefix.length - 1] == '}')
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("prefix \"%s\" looks like an array", semsg_display(prefix)),
+						errhint("Give one prefix, such as '/data'.")));
 	return text_result(prefix);
 }
 

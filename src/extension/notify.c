@@ -35,6 +35,13 @@ notify(FunctionCallInfo fcinfo, SemsgCommandId id)
 
 		entry.values[i] =
 			semsg_value_from_sql(field, (SemsgArgument){type, PG_GETARG_DATUM(i), PG_ARGISNULL(i)});
+
+		/* The check of the entry would call these two by their names in the protocol. */
+		if (entry.values[i].type == SEMSG_NULL && field->required &&
+			(field->kind == SEMSG_KIND_MODE || field->kind == SEMSG_KIND_ACL))
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("%s must not be null or empty",
+								   field->kind == SEMSG_KIND_MODE ? "mode" : "acl")));
 	}
 	refuse_array_literal(semsg_entry_file(&entry));
 	if (semsg_entry_writes(&entry) == 0 && id == SEMSG_CHOWN)

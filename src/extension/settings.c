@@ -40,7 +40,7 @@ semsg_define_settings(void)
 				   &semsg_journal_retention_s, 1, INT_MAX, GUC_UNIT_S);
 	define_integer(
 		"semsg.max_attempts",
-		"How often a lock conflict or a broker's refusal is tried before it makes a dead letter.",
+		"How many times a lock conflict or a refusal is tried before it makes a dead letter.",
 		&semsg_max_attempts, 1, INT_MAX, 0);
 	define_integer("semsg.max_backoff", "The longest wait before something is tried again.",
 				   &semsg_max_backoff_ms, 10, HOUR_MS, GUC_UNIT_MS);

@@ -25,10 +25,12 @@ CREATE TYPE semsg.entry AS (
     poolname text,
     fs text);
 COMMENT ON TYPE semsg.entry IS 'one notification, as a set handler receives it';
+COMMENT ON COLUMN semsg.entry.unixperm IS 'the mode that Chmod sets';
+COMMENT ON COLUMN semsg.entry.mode IS 'the mode of an AddReplica; NULL for Chmod, which has unixperm';
 
 CREATE TYPE semsg.outcome AS (number int, result text);
 COMMENT ON TYPE semsg.outcome IS
-    'what a set handler did with an entry: applied, unchanged, skipped or unknown file';
+    'what a set handler did with an entry: applied, unchanged, superseded, skipped or unknown file';
 
 -- For display: bytes that the database's encoding cannot hold come out as escapes.
 CREATE FUNCTION semsg_internal.unpack(pack bytea) RETURNS SETOF semsg.entry

@@ -30,6 +30,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     name := semsg_internal.object_name(name);
     selector := nullif(btrim(selector), '');
+    forward_to := btrim(forward_to);
     -- Behind a selector, gaps are normal.
     gap_timeout := coalesce(gap_timeout, CASE WHEN selector IS NULL THEN interval '30 s' ELSE '0' END);
     IF gap_timeout NOT BETWEEN '0' AND '1 year' THEN
