@@ -68,6 +68,15 @@ def test_lists_as_people_save_them():
     assert read_list("set_acl", "/a b user::rw-,g::r,o::-\n") == [
         {"filename": "/a b", "aclentries": "u::rw-,g::r--,o::---"}]
     assert read_list("chown", "/a - cms\n") == [{"filename": "/a", "groupname": "cms"}]
+    assert json_lines(semsg("send", "chown", "--dry-run", "/a", "nan", "-").stdout) == [
+        {"command": "Chown", "filename": "/a", "username": "nan"}]
+    for content, names, *options in [
+        ("/a,\n/b,\n", ["/a", "/b"]),
+        ("/a,\n/b /c\n", ["/a,", "/b /c"], "--format", "plain"),
+        ("2024/a\nfile\n2025/b\n", ["2024/a", "file", "2025/b"]),
+        ("01/03/2024\nfile\n2025/b\n", ["2025/b"]),
+    ]:
+        assert read_list("deleted", content, *options) == [{"filename": n} for n in names]
     raw = [{"filename_hex": b"/caf\xe9".hex()}]
     assert read_list("deleted", b"/caf\xe9\n", "--encoding", "bytes") == raw
     assert read_list("deleted", '{"filename_hex": "2f636166e9"}') == raw
@@ -84,6 +93,13 @@ def test_lists_as_people_save_them():
     ("chown", b"/my file anna cms\n", ["line 1: expected 3 values"]),
     ("deleted", b"Lost on pool 7\n/a\n/b\n", ["line 1", "not a full path"]),
     ("deleted", b"/a,12\n/b,13\n", ["several columns", "--columns"]),
+    ("deleted", b"/a,\n/b\n", ['only some lines end in ","', "--format plain"]),
+    ("deleted", b"/a /b\n/c,/d\n'/e'\n", ["more than a name", "in quotes", "3 bad"]),
+    ("deleted", b"srm://se/a\nTotal:srm://se\n", ["line 2", "not a full path"]),
+    ("deleted", b'Lost files\n{"filename": "/a"}\n', ["line 1: invalid JSON", "1 bad"]),
+    ("chmod", b"/a 644 /b 600\n", ["line 1", "more than a name"]),
+    ("chmod", b"path,mode (decimal)\n/a,420\n", ["no column for unixperm"]),
+    ("chown", b"/a nan cms\n", ['username "nan" could be a name or an empty value']),
     ("deleted", b"/caf\xe9\n", ["line 1", "not valid UTF-8", "--encoding"]),
     ("deleted", "/a\n".encode("utf-16"), ["--encoding UTF-16"]),
     ("deleted", b"/data/\x1b[32ma\x1b[0m\n", ["colour codes"]),
@@ -105,6 +121,8 @@ def test_dumps_in_each_format_and_packing():
             assert read_dump(pack(content[:half]) + pack(content[half:])) == DUMP
     assert read_dump(b'path,size\n/a,"1,234,567"\n/b,12.0\n') == [
         {"filename": "/a", "size": 1234567}, {"filename": "/b", "size": 12}]
+    assert read_dump(b"path,size\n/a,1.234567E+06\n") == [{"filename": "/a", "size": 1234567}]
+    assert read_dump(b"path,Size (MB)\n/a,12\n") == [{"filename": "/a"}]
     assert read_dump(b"12 /a b\n", "--columns", "size,filename") == [
         {"filename": "/a b", "size": 12}]
     assert len(read_dump(bz2.compress(LONG.replace(b"\n", b"\r\n")))) == 30000
@@ -143,5 +161,5 @@ def test_configuration_errors(tmp_path):
         url + "prodapi.topic: ${NO_SUCH}\n")
     assert "line 2: the line is not of the form" in complaint(url + "topic SEMsg\n")
     assert "prodapi.brokerURI" in complaint("consd.brokerURI: amqp://broker.invalid\n")
-    openwire = complaint("prodapi.brokerURI: tcp://broker.invalid:6166\nprodapi.topic: a\n")
+    openwire = complaint("prodapi.brokerURI:\u00a0tcp://broker.invalid:6166\nprodapi.topic: a\n")
     assert "OpenWire" in openwire and "stomp://" in openwire

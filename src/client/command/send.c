@@ -126,8 +126,8 @@ read_arguments(Send *send, int count, char **arguments, SemsgError *error)
 		bool ok = true;
 
 		for (int i = 0; ok && i < command->field_count; i++)
-			ok = semsg_column_parse(&command->fields[i], semsg_text(arguments[first + i]),
-									&values[i], error);
+			ok = semsg_value_parse(&command->fields[i], semsg_text(arguments[first + i]),
+								   &values[i], error);
 		if (!ok || !take_entry(&send->rows, values, error))
 			return semsg_fail_within(error, "entry %d", first / command->field_count + 1);
 	}

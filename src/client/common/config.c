@@ -10,10 +10,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "client/common/lines.h"
 #include "protocol/buffer.h"
 #include "security/openssl_error.h"
-
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 typedef enum Use
 {
@@ -110,13 +109,13 @@ split_line(SemsgText line, SemsgText *tag, SemsgText *value)
 			strchr("._-", line.data[length])))
 		length++;
 
-	SemsgText rest = semsg_text_trim(semsg_text_from(line, length));
+	SemsgText rest = semsg_trim_blanks(semsg_text_from(line, length));
 
 	if (length == 0 || rest.length == 0 || (rest.data[0] != ':' && rest.data[0] != '=') ||
 		semsg_text_starts_with(rest, SEMSG_LITERAL("://")))
 		return false;
 	*tag = (SemsgText){line.data, length};
-	*value = semsg_text_trim(semsg_text_from(rest, 1));
+	*value = semsg_trim_blanks(semsg_text_from(rest, 1));
 	return true;
 }
 
@@ -183,14 +182,14 @@ bare_value(SemsgText value, bool may_have_comment)
 	{
 		const char *end = memchr(value.data + 1, value.data[0], value.length - 1);
 		SemsgText after =
-			end ? semsg_text_trim(semsg_text_from(value, end + 1 - value.data)) : value;
+			end ? semsg_trim_blanks(semsg_text_from(value, end + 1 - value.data)) : value;
 
 		if (end && (after.length == 0 || after.data[0] == '#'))
 			return (SemsgText){value.data + 1, (size_t) (end - value.data - 1)};
 	}
 	for (size_t i = 0; may_have_comment && i < value.length; i++)
 		if (value.data[i] == '#' && (i == 0 || semsg_is_space(value.data[i - 1])))
-			return semsg_text_trim((SemsgText){value.data, i});
+			return semsg_trim_blanks((SemsgText){value.data, i});
 	return value;
 }
 
@@ -301,33 +300,18 @@ apply_value(SemsgSettings *settings, const Key *key, SemsgText typed, SemsgError
 	return ok;
 }
 
-static SemsgText
-take_line(SemsgText *rest)
-{
-	SemsgText line = {rest->data, 0};
-
-	while (line.length < rest->length && line.data[line.length] != '\n' &&
-		   line.data[line.length] != '\r')
-		line.length++;
-	*rest = semsg_text_from(*rest, line.length);
-	if (rest->length > 0)
-		*rest =
-			semsg_text_from(*rest, semsg_text_starts_with(*rest, SEMSG_LITERAL("\r\n")) ? 2 : 1);
-	return semsg_text_trim(line);
-}
-
 bool
 semsg_config_apply(SemsgText text, SemsgSettings *settings, SemsgError *error)
 {
 	Reading reading = {.settings = settings};
 	SemsgSettings given = *settings;
+	SemsgText line;
 
-	if (semsg_text_starts_with(text, SEMSG_LITERAL(BYTE_ORDER_MARK)))
-		text = semsg_text_from(text, strlen(BYTE_ORDER_MARK));
-	while (text.length > 0)
+	text = semsg_text_from(text, semsg_byte_order_mark(text));
+	while (semsg_take_line(&text, true, &line))
 	{
 		reading.line++;
-		if (!read_line(&reading, take_line(&text), error))
+		if (!read_line(&reading, semsg_trim_blanks(line), error))
 			return semsg_fail_within(error, "%s, line %d", settings->config_file, reading.line);
 	}
 	for (size_t i = 0; i < KEY_COUNT; i++)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "client/common/config.h"
+#include "client/common/lines.h"
 #include "security/file.h"
 
 #define DEFAULT_CONFIG_FILE "/etc/semsg.cf"
@@ -48,16 +49,6 @@ semsg_remark(const SemsgSettings *settings, SemsgRemark kind, const char *format
 	settings->show(kind, line);
 }
 
-static bool
-starts_with_scheme(const char *text)
-{
-	size_t length = 0;
-
-	while (semsg_is_letter(text[length]) || text[length] == '+')
-		length++;
-	return length > 0 && strncmp(text + length, "://", 3) == 0;
-}
-
 /* A separator counts only before a scheme, since a password may hold one. */
 static size_t
 first_url_length(const char *urls)
@@ -68,7 +59,7 @@ first_url_length(const char *urls)
 	{
 		size_t next = length + strspn(urls + length, URL_SEPARATORS);
 
-		if (urls[next] == '\0' || starts_with_scheme(urls + next))
+		if (urls[next] == '\0' || semsg_starts_with_scheme(semsg_text(urls + next)))
 			break;
 		length = next + strcspn(urls + next, URL_SEPARATORS);
 	}

@@ -6,26 +6,6 @@
 
 #include "client/input/source.h"
 
-#define NO_BREAK_SPACE "\xC2\xA0"
-
-SemsgText
-semsg_cell_trim(SemsgText text)
-{
-	const SemsgText space = SEMSG_LITERAL(NO_BREAK_SPACE);
-
-	for (;;)
-	{
-		text = semsg_text_trim(text);
-		if (semsg_text_starts_with(text, space))
-			text = semsg_text_from(text, space.length);
-		else if (text.length >= space.length &&
-				 semsg_text_equal(semsg_text_from(text, text.length - space.length), space))
-			text.length -= space.length;
-		else
-			return text;
-	}
-}
-
 void
 semsg_cells_reset(SemsgCells *cells)
 {
@@ -114,7 +94,7 @@ split_csv(SemsgCells *cells, char delimiter, SemsgText line, SemsgError *error)
 static void
 split_at_blanks(SemsgCells *cells, SemsgText line)
 {
-	while ((line = semsg_cell_trim(line)).length > 0 && cells->count < SEMSG_MAX_CELLS)
+	while ((line = semsg_trim_blanks(line)).length > 0 && cells->count < SEMSG_MAX_CELLS)
 	{
 		SemsgText *cell = &cells->each[cells->count++];
 
@@ -133,7 +113,7 @@ semsg_cells_split(SemsgCells *cells, char separator, SemsgText line, SemsgError 
 	cells->overflowed &= cells->is_open;
 	if (separator == SEMSG_SEPARATE_NOTHING)
 	{
-		cells->each[0] = semsg_cell_trim(line);
+		cells->each[0] = semsg_trim_blanks(line);
 		cells->count = cells->each[0].length > 0;
 	}
 	else if (separator == SEMSG_SEPARATE_AT_BLANKS)

@@ -38,7 +38,4 @@ extern bool semsg_cells_split(SemsgCells *cells, char separator, SemsgText line,
 /* Forgets an open cell and frees the memory, after which the cells can be used again. */
 extern void semsg_cells_reset(SemsgCells *cells);
 
-/* Drops blanks from both ends, and the no-break spaces that pasting leaves. */
-extern SemsgText semsg_cell_trim(SemsgText text);
-
 #endif

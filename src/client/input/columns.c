@@ -32,7 +32,11 @@ static const struct
 };
 
 /* How databases and scripts write a missing value. */
-static const char null_words[] = "\\N NULL null None NaN nan N/A n/a NA #N/A -";
+static const char null_marks[] = "\\N NULL N/A n/a #N/A";
+static const char null_words[] = "null None NaN nan NA"; /* and which could be somebody's name */
+
+/* What may stand in brackets after the heading of a size or a mode.  "MB" may not. */
+static const char plain_units[] = "b byte bytes inbytes oct octal";
 
 /* "File name" becomes "filename", and "Size (bytes)" "size".  Other headings become empty. */
 static SemsgText
@@ -81,6 +85,22 @@ rank_for(const char *column, SemsgText squeezed)
 	return semsg_text_equal(squeezed, squeeze(semsg_text(column), space)) ? 0 : -1;
 }
 
+static bool
+has_other_unit(SemsgText heading)
+{
+	char space[MAX_HEADING];
+	size_t start = 0;
+
+	while (start < heading.length && heading.data[start] != '(' && heading.data[start] != '[')
+		start++;
+
+	SemsgText unit = semsg_text_trim(semsg_text_from(heading, start));
+
+	return unit.length > 2 &&
+		   place_among(squeeze((SemsgText){unit.data + 1, unit.length - 2}, space), plain_units) <
+			   0;
+}
+
 int
 semsg_column_find(const SemsgCommand *shape, SemsgText heading, int *rank)
 {
@@ -90,7 +110,7 @@ semsg_column_find(const SemsgCommand *shape, SemsgText heading, int *rank)
 	for (int i = 0; i < shape->field_count; i++)
 	{
 		*rank = rank_for(shape->fields[i].column, squeezed);
-		if (*rank >= 0)
+		if (*rank >= 0 && (shape->fields[i].type == SEMSG_STRING || !has_other_unit(heading)))
 			return i;
 	}
 	return shape != &semsg_dump_shape && semsg_text_equal(squeezed, SEMSG_LITERAL("command"))
@@ -184,15 +204,35 @@ parse_grouped(SemsgText text, int64_t *number)
 	return rest.length == 0;
 }
 
+/* Only with a place for every digit, as in 1.234567E+06.  A spreadsheet rounds the others. */
+static bool
+parse_exponent(SemsgText text, int64_t *number)
+{
+	if (count_digits(text) != 1 || text.length < 2 || (text.data[1] != '.' && text.data[1] != ','))
+		return false;
+
+	size_t places = count_digits(semsg_text_from(text, 2));
+	SemsgText rest = semsg_text_from(text, 2 + places);
+	char digits[SEMSG_INTEGER_SIZE] = {text.data[0]};
+	int64_t exponent;
+
+	if (places >= sizeof(digits) || rest.length == 0 || semsg_to_lower(rest.data[0]) != 'e' ||
+		!semsg_text_to_integer(semsg_text_from(rest, 1), &exponent) || exponent != (int64_t) places)
+		return false;
+	memcpy(digits + 1, text.data + 2, places);
+	return semsg_text_to_integer((SemsgText){digits, 1 + places}, number);
+}
+
 static bool
 parse_size(SemsgText typed, int64_t *size, SemsgError *error)
 {
 	SemsgText text = without_zero_fraction(semsg_text_trim(typed));
 
-	if ((semsg_text_to_integer(text, size) && *size >= 0) || parse_grouped(text, size))
+	if ((semsg_text_to_integer(text, size) && *size >= 0) || parse_grouped(text, size) ||
+		parse_exponent(text, size))
 		return true;
 	semsg_fail(error, "invalid size \"%s\"", SEMSG_EXCERPT(typed));
-	return semsg_hint(error, "Give the exact number of bytes, without a unit or an exponent.");
+	return semsg_hint(error, "Give the exact number of bytes, without a unit or rounding.");
 }
 
 static bool
@@ -212,13 +252,11 @@ parse_mode(SemsgText typed, int64_t *bits, SemsgError *error)
 }
 
 bool
-semsg_column_parse(const SemsgFieldSpec *field, SemsgText text, SemsgValue *value,
-				   SemsgError *error)
+semsg_value_parse(const SemsgFieldSpec *field, SemsgText text, SemsgValue *value, SemsgError *error)
 {
-	bool is_choice = field->kind == SEMSG_KIND_CHOICE && text.length == 1;
-
 	*value = (SemsgValue){.type = SEMSG_NULL};
-	if (text.length == 0 || (!is_choice && place_among(text, null_words) >= 0))
+	if (text.length == 0 ||
+		(field->kind != SEMSG_KIND_CHOICE && semsg_text_equal(text, SEMSG_LITERAL("-"))))
 		return true;
 	value->type = field->type;
 	if (field->kind == SEMSG_KIND_SIZE)
@@ -227,4 +265,23 @@ semsg_column_parse(const SemsgFieldSpec *field, SemsgText text, SemsgValue *valu
 		return parse_mode(text, &value->number, error);
 	value->text = text;
 	return true;
+}
+
+bool
+semsg_column_parse(const SemsgFieldSpec *field, SemsgText text, SemsgValue *value,
+				   SemsgError *error)
+{
+	bool is_null_word = place_among(text, null_words) >= 0;
+
+	/* Either reading could give a file the wrong owner. */
+	if (is_null_word && (field->writes == SEMSG_WRITES_USER || field->writes == SEMSG_WRITES_GROUP))
+	{
+		semsg_fail(error, "%s \"%s\" could be a name or an empty value", field->column,
+				   SEMSG_EXCERPT(text));
+		return semsg_hint(
+			error, "Write - for an empty value. Give such a name in JSON, or as an argument.");
+	}
+	if (is_null_word || place_among(text, null_marks) >= 0)
+		text.length = 0;
+	return semsg_value_parse(field, text, value, error);
 }

@@ -18,7 +18,11 @@ extern int semsg_column_find(const SemsgCommand *shape, SemsgText heading, int *
 extern bool semsg_column_check_command(const SemsgCommand *shape, SemsgText name,
 									   SemsgError *error);
 
-/* The value borrows from the text. */
+/* Reads a value as it is typed, with "-" for none.  It borrows from the text. */
+extern bool semsg_value_parse(const SemsgFieldSpec *field, SemsgText text, SemsgValue *value,
+							  SemsgError *error);
+
+/* The same in a file, where programs have further words for none. */
 extern bool semsg_column_parse(const SemsgFieldSpec *field, SemsgText text, SemsgValue *value,
 							   SemsgError *error);
 

@@ -4,7 +4,6 @@
  */
 #include <jansson.h>
 
-#include "client/input/cells.h"
 #include "client/input/columns.h"
 #include "client/input/formats.h"
 #include "protocol/arena.h"
@@ -154,7 +153,7 @@ read_lines(Reader *reader, SemsgSource *source, SemsgError *error)
 			return false;
 		if (!line.data)
 			break;
-		line = semsg_cell_trim(line);
+		line = semsg_trim_blanks(line);
 		if (line.length == 0 || line.data[0] == '#')
 			continue;
 		if (rows->taken + rows->rejected == 0 && (line.data[0] == '[' || line.length == 1))

@@ -97,7 +97,7 @@ try_header(Sample *sample, SemsgText line, char *separator)
 	return best;
 }
 
-/* The last comment before the rows may be their header, as in "# path,size". */
+/* A comment before the rows may be their header, as in "# path,size". */
 static SemsgText
 header_in_comment(Sample *sample, SemsgText line)
 {
@@ -188,6 +188,21 @@ map_columns(Sample *sample, const char *columns, SemsgLayout *layout, SemsgError
 		   map_headings(sample, layout, true, error);
 }
 
+/* Whether the first word has a slash, and is no date. */
+static bool
+starts_with_path(SemsgText line)
+{
+	bool has_slash = false;
+	bool has_letter = false;
+
+	for (size_t i = 0; i < line.length && !semsg_is_space(line.data[i]); i++)
+	{
+		has_slash |= line.data[i] == '/';
+		has_letter |= semsg_is_letter(line.data[i]);
+	}
+	return has_slash && (has_letter || !semsg_is_digit(line.data[0]));
+}
+
 /* Leaves the header's cells in the sample.  Lines above it are titles, unless they name files. */
 static bool
 find_header(Sample *sample, SemsgLayout *layout)
@@ -209,12 +224,7 @@ find_header(Sample *sample, SemsgLayout *layout)
 			return split(sample, layout->separator, sample->lines[i]);
 		}
 
-		SemsgText line = semsg_text_trim(sample->lines[i]);
-		SemsgText word = {line.data, 0};
-
-		while (word.length < line.length && !semsg_is_space(line.data[word.length]))
-			word.length++;
-		if (memchr(word.data, '/', word.length) && !semsg_is_digit(word.data[0]))
+		if (starts_with_path(semsg_text_trim(sample->lines[i])))
 			break;
 	}
 	return false;
@@ -373,27 +383,32 @@ guess_dump_columns(Sample *sample, SemsgLayout *layout)
 }
 
 /* A list of names, in quotes or with a trailing delimiter if a spreadsheet saved it. */
-static void
-lay_out_names(Sample *sample, SemsgLayout *layout)
+static bool
+lay_out_names(Sample *sample, SemsgLayout *layout, SemsgError *error)
 {
+	int delimited = 0;
+
 	layout->separator = sample->is_csv ? SEMSG_SEPARATE_ONE_COLUMN : SEMSG_SEPARATE_NOTHING;
 	layout->count = 1;
 	layout->fields[0] = sample->rows->shape->file_field;
-	if (sample->is_plain)
-		return;
-	for (int i = 0; i < sample->count; i++)
+	for (int i = 0; i < sample->count && !sample->is_plain; i++)
 	{
-		SemsgText line = semsg_cell_trim(sample->lines[i]);
+		SemsgText line = semsg_trim_blanks(sample->lines[i]);
 		char last = line.data[line.length - 1];
 
 		if (last == ',' || last == ';')
 		{
 			layout->separator = last;
-			return;
+			delimited++;
 		}
-		if (line.data[0] == '"')
+		else if (line.data[0] == '"' && delimited == 0)
 			layout->separator = SEMSG_SEPARATE_ONE_COLUMN;
 	}
+	if (delimited == 0 || delimited == sample->count || sample->is_csv)
+		return true;
+	semsg_fail(error, "only some lines end in \"%c\", which may be part of their names",
+			   layout->separator);
+	return semsg_hint(error, "Keep it with --format plain, or drop it with --format csv.");
 }
 
 static bool
@@ -419,8 +434,7 @@ lay_out_without_header(Sample *sample, SemsgLayout *layout, SemsgError *error)
 		semsg_fail(error, "it seems to have several columns, but no header that names them");
 		return semsg_hint(error, ASK_FOR_COLUMNS);
 	}
-	lay_out_names(sample, layout);
-	return true;
+	return lay_out_names(sample, layout, error);
 }
 
 static bool

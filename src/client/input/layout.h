@@ -5,29 +5,11 @@
 #ifndef SEMSG_LAYOUT_H
 #define SEMSG_LAYOUT_H
 
-#include "client/input/cells.h"
 #include "client/input/formats.h"
-
-typedef struct SemsgLayout
-{
-	char separator;
-	int count;
-	int fields[SEMSG_MAX_CELLS]; /* each column's field, or a SEMSG_COLUMN_* */
-	int64_t header_line;         /* or 0 */
-	bool has_full_paths;         /* so that a line without one is a title or a total */
-} SemsgLayout;
+#include "client/input/record.h"
 
 /* Works it out from the first lines, without taking them.  Fails rather than guess. */
 extern bool semsg_layout_find(SemsgRows *rows, const SemsgSource *source, SemsgLayout *layout,
 							  SemsgError *error);
-
-/* Turns a line's cells into a row, which borrows from them. */
-extern bool semsg_layout_apply(const SemsgLayout *layout, const SemsgCommand *shape,
-							   SemsgCells *cells, SemsgValue *row, SemsgError *error);
-
-/* Whether a line is empty, a comment, or one of the rules and the count that psql prints. */
-extern bool semsg_line_is_filler(SemsgText line);
-
-extern bool semsg_is_full_path(SemsgText name);
 
 #endif

@@ -8,6 +8,8 @@
 #include "client/input/columns.h"
 #include "client/input/formats.h"
 
+#define MAX_TITLE_LINES 5
+
 #define DUMP_FIELD(name, value_type, field_kind, is_required)                                      \
 	{                                                                                              \
 		.column = (name), .type = (value_type), .kind = (field_kind), .required = (is_required)    \
@@ -111,30 +113,34 @@ read_names(SemsgRows *rows, SemsgSource *source, SemsgError *error)
 	return true;
 }
 
+/* Below a title the signs must be clearer.  Its reader then names the title as a bad line. */
 static SemsgFormat
-format_of(SemsgText start, bool is_all)
+format_of_line(SemsgText line, bool is_first)
 {
-	SemsgText line;
-
-	while (semsg_take_line(&start, is_all, &line))
-	{
-		line = semsg_text_trim(line);
-		if (line.length > 0 && line.data[0] != '#')
-		{
-			start = line;
-			break;
-		}
-	}
-	start = semsg_text_trim(start);
-
 	/* XML names its own encoding, which may be UTF-16. */
-	if (semsg_text_starts_with(start, SEMSG_LITERAL("<")) ||
-		semsg_text_starts_with(start, SEMSG_LITERAL("\xFF\xFE<")) ||
-		semsg_text_starts_with(start, SEMSG_LITERAL("\xFE\xFF\0<")))
+	if (semsg_text_starts_with(line, semsg_text(is_first ? "<" : "<?xml")) ||
+		semsg_text_starts_with(line, SEMSG_LITERAL("\xFF\xFE<")) ||
+		semsg_text_starts_with(line, SEMSG_LITERAL("\xFE\xFF\0<")))
 		return SEMSG_FORMAT_SYNCAT;
-	if (start.length > 0 && (start.data[0] == '{' || start.data[0] == '['))
+	if (semsg_text_starts_with(line, semsg_text(is_first ? "{" : "{\"")) ||
+		(is_first && line.data[0] == '['))
 		return SEMSG_FORMAT_JSON;
 	return SEMSG_FORMAT_ANY;
+}
+
+static SemsgFormat
+format_of(SemsgText start)
+{
+	SemsgFormat format = SEMSG_FORMAT_ANY;
+	SemsgText line;
+
+	for (int seen = 0; !format && seen <= MAX_TITLE_LINES && semsg_take_line(&start, true, &line);)
+	{
+		line = semsg_trim_blanks(line);
+		if (line.length > 0 && line.data[0] != '#')
+			format = format_of_line(line, seen++ == 0);
+	}
+	return format;
 }
 
 static bool
@@ -152,7 +158,7 @@ static bool
 read_source(SemsgRows *rows, SemsgSource *source, SemsgError *error)
 {
 	SemsgText start = semsg_source_ahead(source);
-	SemsgFormat format = rows->format ? rows->format : format_of(start, source->ended);
+	SemsgFormat format = rows->format ? rows->format : format_of(start);
 
 	if (format == SEMSG_FORMAT_NUL)
 		return read_names(rows, source, error);

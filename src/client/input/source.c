@@ -8,7 +8,6 @@
 #include <inttypes.h>
 
 #define READ_AHEAD 65536
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* No encoding takes more bytes of UTF-8 for each of its own. */
 #define MAX_GROWTH 12
@@ -79,8 +78,7 @@ semsg_source_open(SemsgSource *source, FILE *file, const char *encoding, SemsgEr
 	while (!source->ended && source->text.length < READ_AHEAD)
 		if (!read_more(source, error))
 			return false;
-	if (semsg_text_starts_with(semsg_source_ahead(source), SEMSG_LITERAL(BYTE_ORDER_MARK)))
-		source->used = strlen(BYTE_ORDER_MARK);
+	source->used = semsg_byte_order_mark(semsg_source_ahead(source));
 	return true;
 }
 
@@ -115,38 +113,19 @@ semsg_source_chunk(SemsgSource *source, SemsgText *chunk, SemsgError *error)
 }
 
 static bool
-take_until(SemsgText *rest, bool is_all, const char *end, size_t end_length, SemsgText *line)
-{
-	if (!end && !is_all)
-		return false;
-	*line = (SemsgText){rest->data, end ? (size_t) (end - rest->data) : rest->length};
-	*rest = semsg_text_from(*rest, line->length + (end ? end_length : 0));
-	return true;
-}
-
-bool
-semsg_take_line(SemsgText *rest, bool is_all, SemsgText *line)
-{
-	size_t length = 0;
-
-	if (rest->length == 0)
-		return false;
-	while (length < rest->length && rest->data[length] != '\n' && rest->data[length] != '\r')
-		length++;
-
-	SemsgText end = semsg_text_from(*rest, length);
-
-	if (!is_all && semsg_text_equal(end, SEMSG_LITERAL("\r")))
-		return false;
-	return take_until(rest, is_all, end.length > 0 ? end.data : NULL,
-					  semsg_text_starts_with(end, SEMSG_LITERAL("\r\n")) ? 2 : 1, line);
-}
-
-static bool
 take_name(SemsgText *rest, bool is_all, SemsgText *line)
 {
-	return rest->length > 0 &&
-		   take_until(rest, is_all, memchr(rest->data, 0, rest->length), 1, line);
+	if (rest->length == 0)
+		return false;
+
+	size_t length = strnlen(rest->data, rest->length);
+	bool is_whole = length < rest->length;
+
+	if (!is_whole && !is_all)
+		return false;
+	*line = (SemsgText){rest->data, length};
+	*rest = semsg_text_from(*rest, length + is_whole);
+	return true;
 }
 
 bool

@@ -7,6 +7,7 @@
 
 #include <iconv.h>
 
+#include "client/common/lines.h"
 #include "client/input/unpack.h"
 #include "protocol/buffer.h"
 
@@ -37,11 +38,5 @@ extern SemsgText semsg_source_ahead(const SemsgSource *source);
 extern bool semsg_source_chunk(SemsgSource *source, SemsgText *chunk, SemsgError *error);
 extern bool semsg_source_line(SemsgSource *source, bool ends_in_nul, SemsgText *line,
 							  SemsgError *error);
-
-/*
- * Takes a line that ends in LF, CRLF or CR from "rest".  False, with nothing taken, if there is no
- * whole one.  "is_all" says that no more text follows.
- */
-extern bool semsg_take_line(SemsgText *rest, bool is_all, SemsgText *line);
 
 #endif

@@ -3,8 +3,9 @@
  *		Reads the XML dumps that dCache and DPM sites make:
  *
  *		<dump recorded="2024-03-01T12:00:00Z"><entry-set>
- *		  <entry name="/data/f"><size>5</size><checksum
- *algorithm="adler32">0a1b2c3d</checksum></entry>
+ *		  <entry name="/data/f">
+ *		    <size>5</size><checksum algorithm="adler32">0a1b2c3d</checksum>
+ *		  </entry>
  *
  * Writers differ in what they put around "dump" and within "entry", so other elements are skipped.
  */
