@@ -45,6 +45,12 @@ def test_each_command_arrives_in_order(program, broker, client, ca_dir, identity
         ("SetACL", {**name, "ACLEntries": "u::rw-,g::r--,o::---"}), ("FileDeleted", name)]
 
 
+def test_exit_sends_what_is_queued(program, broker, client, ca_dir, identity):
+    queue = broker.queue(kind="classic")
+    semsg("exit", broker.url, queue.address, program=program, env=identity)
+    assert verify(client.receive(queue.address), ca_dir) == [{"Filename": "/a"}]
+
+
 def test_threads_lose_nothing_across_an_outage(program, broker, client, proxy, ca_dir, identity):
     queue = broker.queue(kind="classic")
     with Background("outage", broker.url_at(proxy.port), queue.address, program=program,

@@ -21,7 +21,10 @@ extern "C"
 	extern int MsgProd_Init(const char *brokerURI, const char *topicorqueue, int istopicorqueue,
 							const char *pluginname, int debuglevel);
 
-	/* Sends what is queued and stops.  It gives up when no broker accepts within the time-out. */
+	/*
+	 * Sends what is queued and stops, as exit() does too.  It gives up when no broker accepts
+	 * anything within the time-out.
+	 */
 	extern void MsgProd_Terminate(void);
 
 	/* Each queues one entry, and waits only if the queue is full.  Modes are raw bits: 0644. */
@@ -48,8 +51,7 @@ extern "C"
 
 	/* The last two are not in the SEMsg specification. */
 
-	/* Waits until a broker has accepted all that was queued before.  A negative time is for ever.
-	 */
+	/* Waits until a broker has accepted all that was queued before.  Negative is for ever. */
 	extern int MsgProd_Flush(int timeout_ms);
 
 	/* Why this thread's last call that failed did so, or an empty string. */

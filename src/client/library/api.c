@@ -8,7 +8,9 @@
 #include "client/library/MsgProducerCAPI.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <syslog.h>
 
 #include "client/common/fields.h"
@@ -78,10 +80,27 @@ gather_settings(SemsgSettings *settings, const char *urls, const char *name, boo
 		   (!settings->plugin || refuse_plugin(settings->plugin, error));
 }
 
+/* A signal handler that calls exit() may have interrupted a call, whose lock is then not to be had.
+ */
+static void
+terminate_at_exit(void)
+{
+	if (!semsg_producer_is_in_call())
+		MsgProd_Terminate();
+}
+
+/* After OpenSSL has registered its own, so that the thread ends before OpenSSL is taken down. */
+static void
+register_exit_handler(void)
+{
+	(void) atexit(terminate_at_exit);
+}
+
 int
 MsgProd_Init(const char *brokerURI, const char *topicorqueue, int istopicorqueue,
 			 const char *pluginname, int debuglevel)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	SemsgSettings settings = {.show = shout, .debug = debuglevel, .debug_is_set = debuglevel != 0};
 	SemsgError error;
 	int cause;
@@ -94,7 +113,9 @@ MsgProd_Init(const char *brokerURI, const char *topicorqueue, int istopicorqueue
 	}
 	else
 		cause = error.out_of_memory ? ENOMEM : EINVAL;
-	if (cause != 0)
+	if (cause == 0)
+		pthread_once(&once, register_exit_handler);
+	else
 		semsg_settings_free(&settings);
 	return conclude(cause, &error, shout);
 }

@@ -4,7 +4,7 @@
  *
  * Callers append to "queued".  The thread takes all of it whenever it has sealed the last lot, so
  * messages fill by themselves under load and nothing waits for a batch.  Only the thread touches
- *the sender, and never while it holds the lock.
+ * the sender, and never while it holds the lock.
  */
 #include "client/library/producer.h"
 
@@ -50,6 +50,34 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 
 /* Held throughout starting and stopping, and taken before the lock. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+static _Thread_local volatile sig_atomic_t in_call;
+
+/* A thread that is cancelled while it waits must not take a mutex with it. */
+static int
+enter(pthread_mutex_t *mutex)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	in_call = true;
+	pthread_mutex_lock(mutex);
+	return cancel_state;
+}
+
+static void
+leave(pthread_mutex_t *mutex, int cancel_state)
+{
+	pthread_mutex_unlock(mutex);
+	in_call = false;
+	pthread_setcancelstate(cancel_state, &cancel_state);
+}
+
+bool
+semsg_producer_is_in_call(void)
+{
+	return in_call;
+}
 
 /* Tells callers how far the thread is, and swaps an emptied buffer for the queue. */
 static State
@@ -180,13 +208,15 @@ semsg_producer_start(const SemsgSettings *settings, SemsgError *error)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, watch_for_forks);
-	pthread_mutex_lock(&turn);
+
+	int cancel_state = enter(&turn);
+
 	pthread_mutex_lock(&lock);
 
 	int cause = start_locked(settings, error);
 
 	pthread_mutex_unlock(&lock);
-	pthread_mutex_unlock(&turn);
+	leave(&turn, cancel_state);
 	return cause;
 }
 
@@ -215,7 +245,8 @@ finish_stopping(SemsgError *error)
 int
 semsg_producer_stop(SemsgError *error)
 {
-	pthread_mutex_lock(&turn);
+	int cancel_state = enter(&turn);
+
 	pthread_mutex_lock(&lock);
 
 	bool was_running = producer.state == RUNNING;
@@ -230,18 +261,17 @@ semsg_producer_stop(SemsgError *error)
 
 	int cause = was_running ? finish_stopping(error) : 0;
 
-	pthread_mutex_unlock(&turn);
+	leave(&turn, cancel_state);
 	return cause;
 }
 
 bool
 semsg_producer_runs(void)
 {
-	pthread_mutex_lock(&lock);
-
+	int cancel_state = enter(&lock);
 	bool runs = producer.state == RUNNING;
 
-	pthread_mutex_unlock(&lock);
+	leave(&lock, cancel_state);
 	return runs;
 }
 
@@ -315,40 +345,22 @@ flush_locked(int64_t deadline, SemsgError *error)
 	return producer.run == run ? 0 : not_running(error);
 }
 
-/* A thread that is cancelled while it waits must not take the lock with it. */
-static int
-enter(void)
-{
-	int cancel_state;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pthread_mutex_lock(&lock);
-	return cancel_state;
-}
-
-static void
-leave(int cancel_state)
-{
-	pthread_mutex_unlock(&lock);
-	pthread_setcancelstate(cancel_state, &cancel_state);
-}
-
 int
 semsg_producer_queue(const SemsgEntry *entry, SemsgError *error)
 {
-	int cancel_state = enter();
+	int cancel_state = enter(&lock);
 	int cause = queue_locked(entry, error);
 
-	leave(cancel_state);
+	leave(&lock, cancel_state);
 	return cause;
 }
 
 int
 semsg_producer_flush(int timeout_ms, SemsgError *error)
 {
-	int cancel_state = enter();
+	int cancel_state = enter(&lock);
 	int cause = flush_locked(timeout_ms < 0 ? SEMSG_NEVER : semsg_clock_ms() + timeout_ms, error);
 
-	leave(cancel_state);
+	leave(&lock, cancel_state);
 	return cause;
 }

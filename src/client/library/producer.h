@@ -18,6 +18,9 @@ extern int semsg_producer_stop(SemsgError *error);
 
 extern bool semsg_producer_runs(void);
 
+/* Whether this thread is within one of the other functions, as a signal handler may find it. */
+extern bool semsg_producer_is_in_call(void);
+
 /* Copies a checked entry. */
 extern int semsg_producer_queue(const SemsgEntry *entry, SemsgError *error);
 extern int semsg_producer_flush(int timeout_ms, SemsgError *error);

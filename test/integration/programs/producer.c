@@ -102,6 +102,13 @@ send_across_an_outage(char *url, char *queue)
 }
 
 static void
+leave_without_terminating(char *url, char *queue)
+{
+	EXPECT(MsgProd_Init(url, queue, 0, NULL, 0) == 0);
+	EXPECT(MsgProd_NotifyDeleted("/a") == 0);
+}
+
+static void
 misuse(char *url, char *queue)
 {
 	static char name[4000];
@@ -138,6 +145,8 @@ main(int argc, char **argv)
 		send_each_command(argv[2], argv[3]);
 	else if (strcmp(argv[1], "outage") == 0)
 		send_across_an_outage(argv[2], argv[3]);
+	else if (strcmp(argv[1], "exit") == 0)
+		leave_without_terminating(argv[2], argv[3]);
 	else
 		misuse(argv[2], argv[3]);
 	return 0;
