@@ -33,19 +33,26 @@ def test_compare(catalogue, tmp_path):
     found = semsg(*compare, dump, status=1, env={"PGTZ": "UTC"})
     assert found.stdout == "lost\t/data/1\ndark\t/data/dark\ndiffers\t/data/9\n"
     assert "2023-11-14 22:13:20+00, from the file's modification time" in found.stderr
-    assert "20001 files in the dump; 1 lost, 1 dark, 1 differing" in found.stderr
+    assert "20001 files in the database and 20001 in the dump; 1 lost, 1 dark, 1 " in found.stderr
 
     syncat = b'<dump recorded="2024-03-01T12:00:00Z"><entry name="/other/x"/></dump>'
     same = ["compare", "--dbname", catalogue.conninfo, "--prefix", "/other", "-"]
     assert 'from its "recorded" attribute' in semsg(*same, stdin=syncat).stderr
     assert "from --dumped-at" in semsg(*same, "--dumped-at", "now", stdin=b"/other/x").stderr
+    assert semsg(*same, stdin=b'{"filename_hex": "2f6f746865722fe9"}', status=1).stdout == (
+        "lost\t/other/x\ndark\t/other/\\xe9\n")
+    catalogue.execute("INSERT INTO files VALUES ('/other/new', 0, 420);"
+                      "SELECT semsg.notify_available('/other/new')")
+    assert "changed after the dump's time: 1" in semsg(*same, stdin=syncat).stderr
     runs = catalogue.value("SELECT count(*) FROM semsg.runs")
-    assert runs == 3
+    assert runs == 5
 
     for content, options, expected in [
         (dump.read_bytes()[:-20], [], "gzip data is truncated"),
         (b"/data/1\n/data/2\n/data/", [], "looks truncated"),
         (b"/data/1\n/data/2\n/da", [], "looks truncated"),
+        (b"/data/1\n/data/2", ["--prefix", "srm://se/data"], "looks truncated"),
+        (b"/data/1\n", ["--prefix", "/dtaa"], 'lists no file under the prefix "/dtaa"'),
         (b"/data/1\n/data/../2\n", [], "line 2"),
         (b"/data/1\n", ["--dumped-at", "a while ago"], "--dumped-at: invalid input"),
     ]:
@@ -82,6 +89,8 @@ def test_status_for_a_monitor(make_site, broker, client, proxy, server, ca, peer
                                      "lag=0s;300;1800;0 dead_letters=1;1;100;0\n")
     status(2, "--crit-dead-letters", 1)
     status(0, "--warn-dead-letters", 0)
+    site.execute("SELECT semsg.receive('of no subscription')")
+    assert "WARNING: 2 dead letters" in status(1)
 
     site.set_identity(ca.issue(site.dn, not_after=timedelta(days=5, hours=1)))
     assert "certificate expires in less than 6 days" in status(2, "--crit-expiry", 6)

@@ -42,6 +42,26 @@ def test_help_version_and_installed_files():
     assert "not known" in semsg("send", "Reconcile", "/a", status=2).stderr
 
 
+def test_bad_arguments():
+    url = "amqp://anna:hunter2@broker.invalid"
+    listen = ["listen", "-a", "x", "--trust", "/CN=a", "--commands", "chmod", "--prefix"]
+    for arguments, expected in [
+        (["listen", "-b", url, "-a", "x"], "no sender is trusted"),
+        ([*listen, "/data", "/bin/true"], 'argument "/bin/true" is not expected'),
+        ([*listen, "/data", url], "Give it with --broker"),
+        ([*listen, "/data", "--"], "no program is given"),
+        ([*listen, "/data/*"], "ends in a wildcard"),
+        (["send", url, "deleted", "/a"], "Give it with --broker"),
+        (["send", "deleted", "--dry-run", "/a", url], "Give it with --broker"),
+        (["send", "deleted", "/a", "-b", url, "-t", ""], "--topic is empty"),
+        (["send", "deleted", "/a", "-b", url, "-q", "a", "-q", "b"], "--queue is given twice"),
+        (["send", "deleted", "/a", "-d", "x"], "--debug must be a number"),
+    ]:
+        complaint = semsg(*arguments, status=2).stderr
+        assert expected in complaint and "hunter2" not in complaint
+    assert "hunter2" not in semsg("status", "host=db password=hunter2", status=3).stderr
+
+
 def test_lists_as_people_save_them():
     for content, *options in [
         ("\ufeff# lost\r\n/data/a b.root \r\n\r\n/data/münchen,1",),

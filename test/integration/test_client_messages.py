@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import subprocess
+import time
 from datetime import timedelta
 from urllib.parse import unquote, urlsplit
 
@@ -83,8 +84,8 @@ def test_a_list_survives_cuts_and_reaches_a_database(broker, queue, proxy, make_
     site.execute("SELECT semsg.subscribe('in', 'main', %s)", [queue.address])
     proxy.cut_after(150_000)
     names = "".join(f"/data/{number}\n" for number in range(1, 12001)).encode()
-    semsg("send", "not_available", broker.url_at(proxy.port), "-a", queue.address, stdin=names,
-          env=identity)
+    semsg("send", "not_available", "-b", broker.url_at(proxy.port), "-a", queue.address,
+          stdin=names, env=identity)
     assert proxy.cuts == 1
     site.wait_for("SELECT applied, unchanged FROM semsg.status", (12000, 0))
     assert site.value("SELECT count(*) FROM files WHERE online") == 0
@@ -138,11 +139,12 @@ def test_stomp_queues_topics_and_selectors(activemq, peer, ca_dir, identity):
              "/", "--count", 1]
     semsg(activemq.url, "-q", name, "/a", program="SEMsg_SendDeleted", env=identity)
     semsg(activemq.url, "-q", name, "/b<é", "4755", program="SEMsg_SendChmod", env=identity)
-    heard = semsg("listen", activemq.url, "-q", name, "--selector", "Command = 'Chmod'", *trust)
+    heard = semsg("listen", "-b", activemq.url, "-q", name, "--selector", "Command = 'Chmod'",
+                  *trust)
     assert [(line["filename"], line["unixperm"]) for line in json_lines(heard.stdout)] == [
         ("/b<é", "4755")]
 
-    subscriber = ["listen", activemq.url, "-t", name, "--durable", name, *trust]
+    subscriber = ["listen", "-b", activemq.url, "-t", name, "--durable", name, *trust]
     assert semsg(*subscriber, "--idle", 1).stdout == ""
     semsg(activemq.url, "-t", name, "/while/away", program="SEMsg_SendDeleted", env=identity)
     assert filenames(semsg(*subscriber).stdout) == ["/while/away"]
@@ -169,14 +171,43 @@ def test_listen_denies_by_default_and_drops_duplicates(listen, queue, client, pe
     assert lines[3]["filename_hex"] == b"/data/\xff".hex()
     assert lines[0] == {"command": "FileDeleted", "filename": "/data/3", "sender": peer.dn,
                         "stream": peer.stream, "sequence": 3, "created": third.header["Created"]}
-    assert [letter.get("filename") for letter in json_lines((tmp_path / "dead").read_text())] == [
+    letters = json_lines((tmp_path / "dead").read_text())
+    assert [letter.get("sender") for letter in letters] == [None] * 6 + [peer.dn] * 4
+    assert [letter.get("filename") for letter in letters] == [
         "/data/forged", None, "/data/stranger", "/data/other-ca", "/data/proxy", "/data/weak",
         "/data/old", "/data/command", "/database/x", "/data/../etc"]
     assert heard.stderr.count("refused") == 10
     assert semsg(*listen("--idle", 1)).stdout == ""
 
-    nobody = semsg("listen", "-b", "amqp://broker.invalid", "-a", "x", status=2)
-    assert "no sender is trusted" in nobody.stderr
+
+def test_listen_never_drops_anything_in_silence(listen, queue, client, peer):
+    client.send(queue.address, peer.message("FileDeleted", "/other/a", "/data/\x9b\u2028"))
+    closed = subprocess.run(["sh", "-c", '"$@" >&-', "sh", *command(*listen("--count", 1))],
+                            env=environment(), capture_output=True, text=True, timeout=60)
+    assert closed.returncode == 1 and "could not write to standard output" in closed.stderr
+
+    heard = semsg(*listen("--count", 1), status=1)
+    assert heard.stdout.isascii() and filenames(heard.stdout) == ["/data/\x9b\u2028"]
+    assert 'dead letter: {"command":"FileDeleted","filename":"/other/a"' in heard.stderr
+    assert "--dead-letters" in heard.stderr
+
+
+def test_listen_takes_lfn_prefixes_from_prefixes(listen, queue, client, peer):
+    client.send(queue.address, peer.message("AddReplica", *(
+        {**REPLICA, "Lfn": lfn, "Sfn": "/data/a"} for lfn in ("/grid/a", "/data/a"))))
+    heard = semsg(*listen("--commands", "AddReplica", "--count", 1, "--dead-letters", os.devnull))
+    assert [line["lfn"] for line in json_lines(heard.stdout)] == ["/data/a"]
+
+
+def test_an_idle_listener_survives_a_cut(listen, broker, queue, client, peer, proxy):
+    timeout = 3
+    with Background(*listen("--idle", 600, "--timeout", timeout, "--count", 1, "--debug", 2,
+                            url=broker.url_at(proxy.port))) as listener:
+        wait_until(lambda: "connected" in listener.stderr)
+        time.sleep(timeout)  # so that the time-out has passed, if it is counted from the start
+        proxy.cut()
+        client.send(queue.address, peer.message("FileDeleted", "/data/a"))
+        assert (listener.finish(), filenames(listener.stdout)) == (0, ["/data/a"])
 
 
 def test_listen_stalls_on_a_local_fault(listen, queue, client, peer, ca):

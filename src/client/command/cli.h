@@ -1,14 +1,15 @@
 /*
  * cli.h
- *		The subcommands, and what they share: reporting, and the options that several take.
+ *		The subcommands, and what they share: reporting, and the reading of options.
  */
 #ifndef SEMSG_CLI_H
 #define SEMSG_CLI_H
 
 #include <getopt.h>
+#include <stdio.h>
 
 #include "client/common/settings.h"
-#include "client/input/rows.h"
+#include "protocol/command.h"
 
 #define SEMSG_EXIT_USAGE 2
 
@@ -29,6 +30,9 @@ extern int semsg_report(const SemsgError *error, int status);
 /* Returns "status", or "failure" if standard output could not be written. */
 extern int semsg_finish_output(int status, int failure);
 
+/* Flushes, and syncs what can be synced, which a pipe or a terminal cannot. */
+extern bool semsg_make_durable(FILE *file);
+
 /* Long options that several subcommands take.  Their own start at SEMSG_OPTION_OWN. */
 enum
 {
@@ -48,65 +52,23 @@ enum
 	SEMSG_OPTION_OWN
 };
 
-#define SEMSG_VALUE_OPTION(name, code)                                                             \
-	{                                                                                              \
-		name, required_argument, NULL, code                                                        \
-	}
-#define SEMSG_FLAG_OPTION(name, code)                                                              \
-	{                                                                                              \
-		name, no_argument, NULL, code                                                              \
-	}
-
-#define SEMSG_BROKER_LETTERS "b:t:q:a:c:d:"
-#define SEMSG_BROKER_OPTIONS                                                                       \
-	SEMSG_VALUE_OPTION("broker", 'b'), SEMSG_VALUE_OPTION("topic", 't'),                           \
-		SEMSG_VALUE_OPTION("queue", 'q'), SEMSG_VALUE_OPTION("address", 'a'),                      \
-		SEMSG_VALUE_OPTION("config", 'c'), SEMSG_VALUE_OPTION("debug", 'd'),                       \
-		SEMSG_VALUE_OPTION("cert", SEMSG_OPTION_CERT),                                             \
-		SEMSG_VALUE_OPTION("key", SEMSG_OPTION_KEY),                                               \
-		SEMSG_VALUE_OPTION("ca-dir", SEMSG_OPTION_CA_DIR),                                         \
-		SEMSG_VALUE_OPTION("ca-file", SEMSG_OPTION_CA_FILE),                                       \
-		SEMSG_VALUE_OPTION("password-file", SEMSG_OPTION_PASSWORD_FILE),                           \
-		SEMSG_VALUE_OPTION("capability", SEMSG_OPTION_CAPABILITY),                                 \
-		SEMSG_VALUE_OPTION("timeout", SEMSG_OPTION_TIMEOUT)
-#define SEMSG_INPUT_OPTIONS                                                                        \
-	SEMSG_VALUE_OPTION("format", SEMSG_OPTION_FORMAT),                                             \
-		SEMSG_VALUE_OPTION("encoding", SEMSG_OPTION_ENCODING),                                     \
-		SEMSG_VALUE_OPTION("columns", SEMSG_OPTION_COLUMNS),                                       \
-		SEMSG_VALUE_OPTION("skip", SEMSG_OPTION_SKIP),                                             \
-		SEMSG_FLAG_OPTION("dry-run", SEMSG_OPTION_DRY_RUN)
-#define SEMSG_LAST_OPTIONS                                                                         \
-	SEMSG_FLAG_OPTION("help", SEMSG_OPTION_HELP),                                                  \
-	{                                                                                              \
-		0                                                                                          \
-	}
-
-extern const char semsg_broker_help[];
-extern const char semsg_input_help[];
-
-/*
- * These take getopt's result and optarg.  The second passes on what it does not know to the first,
- * which fails for it.
- */
-extern bool semsg_input_option(int option, SemsgRows *rows, SemsgError *error);
-extern bool semsg_broker_option(int option, SemsgSettings *settings, SemsgRows *rows,
-								SemsgError *error);
+/* clang-format off */
+#define SEMSG_VALUE_OPTION(name, code) {name, required_argument, NULL, code}
+#define SEMSG_FLAG_OPTION(name, code) {name, no_argument, NULL, code}
+#define SEMSG_LAST_OPTIONS SEMSG_FLAG_OPTION("help", SEMSG_OPTION_HELP), {0}
+/* clang-format on */
 
 /* For an option that getopt has already complained of. */
 extern bool semsg_unknown_option(SemsgError *error);
+
+/* The long name of an option, without its dashes, or NULL if it is not among these. */
+extern const char *semsg_option_name(const struct option *options, int option);
+
+/* Reads optarg. */
 extern bool semsg_number_option(const char *name, int64_t least, int64_t most, int64_t *number,
 								SemsgError *error);
 
-/* Takes the arguments from optind on that are broker URLs. */
-extern bool semsg_take_urls(int argc, char **argv, SemsgSettings *settings, SemsgError *error);
-
 /* Reads a command that users send, as they type it. */
 extern bool semsg_parse_notification(SemsgText name, SemsgCommandId *command, SemsgError *error);
-
-/* Opens rows->name, which is "-" for standard input, and sets "note" and "reject" to report. */
-extern FILE *semsg_open_input(SemsgRows *rows, SemsgError *error);
-
-/* Reads the file and closes it.  Fails if any line is bad. */
-extern bool semsg_read_input(SemsgRows *rows, FILE *file, SemsgError *error);
 
 #endif

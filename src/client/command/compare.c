@@ -1,28 +1,20 @@
 /*
  * compare.c
- *		"semsg compare": streams a storage dump into a temporary table, has semsg.compare() check
- *it, and prints the findings.
+ *		"semsg compare": has semsg.compare() check a storage dump, and prints the findings.
  *
  * It is all one transaction, so a dump that turns out to be damaged leaves no run behind.
  */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
 
-#include "client/command/cli.h"
-#include "client/command/database.h"
-#include "client/command/json.h"
+#include "client/command/dump.h"
 #include "client/input/columns.h"
-#include "protocol/buffer.h"
-#include "protocol/name.h"
 #include "security/openssl_error.h"
 
 /* As diff has them. */
 #define EXIT_DIFFERENT 1
 #define EXIT_TROUBLE 2
-
-#define COPY_CHUNK 65536
 
 enum
 {
@@ -39,12 +31,12 @@ typedef struct Compare
 	bool dry_run;
 
 	PGconn *connection;
-	bool takes_raw_bytes;
-	SemsgBuffer copy;
-	bool copy_failed;
-	char last_name[SEMSG_MAX_NAME + 1];
+	SemsgNameSpace last_name;
 	char modified[32]; /* the file's time, or empty */
 	char run[32];
+	int64_t files_here;
+	int64_t files_there;
+	int64_t in_flight;
 } Compare;
 
 static const struct
@@ -62,144 +54,12 @@ static const struct option options[] = {SEMSG_INPUT_OPTIONS, SEMSG_VALUE_OPTION(
 
 static const char help[] =
 	"Usage: semsg compare [OPTION]... DUMP\n\n"
-	"Checks the database's listing against a storage dump, or - for standard input. Prints each\n"
-	"file that is lost (only in the database), dark (only in the dump) or differs.\n"
-	"The exit status is 0 if there is none, 1 if there are some, and 2 for trouble.\n\n"
+	"Checks the database's listing against a storage dump, or - for standard input.\n"
+	"Prints each file that is lost (only in the database), dark (only in the dump) or\n"
+	"differs. The exit status is 0 if there is none, 1 if some, and 2 for trouble.\n\n"
 	"      --prefix PREFIX     compare only the names under it\n"
 	"      --dumped-at TIME    when the dump was begun, as in '2024-03-01 12:00 UTC'\n"
 	"                          (what a syncat dump records, or else the file's time)\n" SEMSG_DATABASE_HELP;
-
-static bool
-check_row(const SemsgValue *values, SemsgError *error)
-{
-	SemsgNameSpace space;
-	SemsgText normal;
-
-	for (int i = 0; i < semsg_dump_shape.field_count; i++)
-	{
-		const char *column = semsg_dump_shape.fields[i].column;
-
-		if (values[i].type != SEMSG_STRING)
-			continue;
-		if (values[i].text.length > SEMSG_MAX_NAME)
-			return semsg_fail(error, "%s is longer than %d bytes", column, SEMSG_MAX_NAME);
-		if (memchr(values[i].text.data, '\0', values[i].text.length))
-			return semsg_fail(error, "%s contains a NUL byte", column);
-	}
-	if (values[SEMSG_DUMP_FILENAME].type != SEMSG_STRING)
-		return semsg_fail(error, "filename is missing");
-	return semsg_name_normalize(values[SEMSG_DUMP_FILENAME].text, &space, &normal, error);
-}
-
-static bool
-print_row(SemsgRows *rows, SemsgValue *values, SemsgError *error)
-{
-	return check_row(values, error) && (semsg_json_write_row(stdout, rows->shape, values, NULL) ||
-										semsg_fail(error, "could not print it: %m"));
-}
-
-/* In COPY's text format.  A byte that the database cannot hold becomes the four characters \xNN. */
-static void
-append_text(Compare *compare, SemsgText text)
-{
-	bool is_valid = compare->takes_raw_bytes || !compare->rows.encoding || semsg_is_utf8(text);
-	uint32_t code_point;
-	char escape[8];
-
-	while (text.length > 0)
-	{
-		size_t length = 0;
-
-		while (is_valid && length < text.length && (unsigned char) text.data[length] >= ' ' &&
-			   text.data[length] != '\\')
-			length++;
-		if (!is_valid && (unsigned char) text.data[0] >= 0x80)
-			length = semsg_text_character(text, &code_point);
-		if (length > 0)
-			semsg_buffer_append(&compare->copy, text.data, length);
-		else
-		{
-			unsigned char byte = (unsigned char) text.data[length++];
-			int size = snprintf(escape, sizeof(escape), byte < 0x80 ? "\\%03o" : "\\\\x%02X", byte);
-
-			semsg_buffer_append(&compare->copy, escape, (size_t) size);
-		}
-		text = semsg_text_from(text, length);
-	}
-}
-
-/* The reason for a failure comes at the end of the COPY. */
-static void
-flush_copy(Compare *compare)
-{
-	SemsgBuffer *copy = &compare->copy;
-
-	if (copy->length > 0 && PQputCopyData(compare->connection, copy->data, (int) copy->length) != 1)
-		compare->copy_failed = true;
-	semsg_buffer_reset(copy);
-}
-
-static bool
-copy_row(SemsgRows *rows, SemsgValue *values, SemsgError *error)
-{
-	Compare *compare = rows->context;
-	char digits[SEMSG_INTEGER_SIZE];
-
-	if (!check_row(values, error))
-		return false;
-	*semsg_put_text(compare->last_name, values[SEMSG_DUMP_FILENAME].text) = '\0';
-	for (int i = 0; i < rows->shape->field_count; i++)
-	{
-		if (values[i].type == SEMSG_NULL)
-			semsg_buffer_append(&compare->copy, "\\N", 2);
-		else
-			append_text(compare, values[i].type == SEMSG_STRING
-									 ? values[i].text
-									 : semsg_text_from_integer(values[i].number, digits));
-		semsg_buffer_append_byte(&compare->copy, i + 1 < rows->shape->field_count ? '\t' : '\n');
-	}
-	if (compare->copy.failed)
-		return semsg_fail_out_of_memory(error);
-	if (compare->copy.length >= COPY_CHUNK)
-		flush_copy(compare);
-	return true;
-}
-
-static bool
-read_dump(Compare *compare, FILE *file, SemsgError *error)
-{
-	if (!semsg_read_input(&compare->rows, file, error))
-		return false;
-	if (compare->rows.taken > 0)
-		return true;
-	semsg_fail(error, "%s lists no files", compare->rows.name);
-	return semsg_hint(error, "It would make every file look lost. Was it written to the end?");
-}
-
-static bool
-load_dump(Compare *compare, FILE *file, SemsgError *error)
-{
-	PGconn *connection = compare->connection;
-
-	compare->takes_raw_bytes =
-		strcmp(pg_encoding_to_char(PQclientEncoding(connection)), "SQL_ASCII") == 0;
-	if (!semsg_database_run(connection, "BEGIN ISOLATION LEVEL READ COMMITTED", error) ||
-		!semsg_database_run(connection,
-							"CREATE TEMPORARY TABLE semsg_dump (filename text, size bigint,"
-							" checksum text, mode int, username text)",
-							error) ||
-		!semsg_database_run(connection, "COPY pg_temp.semsg_dump FROM STDIN", error) ||
-		!read_dump(compare, file, error))
-		return false;
-	flush_copy(compare);
-	PQputCopyEnd(connection, compare->copy_failed ? "some rows could not be sent" : NULL);
-
-	PGresult *result = semsg_database_check(connection, PQgetResult(connection), error);
-	bool ok = result != NULL;
-
-	PQclear(result);
-	return ok && semsg_database_run(connection, "ANALYZE pg_temp.semsg_dump", error);
-}
 
 static void
 note_file_time(Compare *compare, FILE *file)
@@ -255,11 +115,11 @@ static bool
 start_run(Compare *compare, SemsgError *error)
 {
 	const char *values[] = {compare->dumped_at, compare->prefix};
-	PGresult *result = semsg_database_query(
-		compare->connection,
-		"SELECT semsg.compare(dump => 'pg_temp.semsg_dump'::regclass, prefix => $2::text,"
-		"                     dumped_at => $1::timestamptz)",
-		2, values, error);
+	PGresult *result = semsg_database_query(compare->connection,
+											"SELECT semsg.compare(dump => '" SEMSG_DUMP_TABLE
+											"'::regclass, prefix => $2::text,"
+											"                     dumped_at => $1::timestamptz)",
+											2, values, error);
 
 	if (!result)
 		return false;
@@ -268,21 +128,40 @@ start_run(Compare *compare, SemsgError *error)
 	return true;
 }
 
-/* A run that did not get to its end would look like one without findings. */
+/* A run that did not finish, or that had nothing to compare, would look like one without findings.
+ */
 static bool
-check_run(const Compare *compare, SemsgError *error)
+check_run(Compare *compare, SemsgError *error)
 {
 	const char *run = compare->run;
 	PGresult *result = semsg_database_query(
 		compare->connection,
-		"SELECT coalesce(error, state) FROM semsg.runs WHERE id = $1 AND state <> 'done'", 1, &run,
-		error);
-	bool ok = result &&
-			  (PQntuples(result) == 0 ||
-			   semsg_fail(error, "the comparison did not finish: %s", PQgetvalue(result, 0, 0)));
+		"SELECT files_here, files_there, in_flight FROM semsg.runs WHERE id = $1 AND state = 'done'",
+		1, &run, error);
+	bool ok =
+		result && (PQntuples(result) > 0 || semsg_fail(error, "the comparison did not finish"));
 
+	if (ok)
+	{
+		compare->files_here = semsg_database_number(result, 0, 0);
+		compare->files_there = semsg_database_number(result, 0, 1);
+		compare->in_flight = semsg_database_number(result, 0, 2);
+	}
 	PQclear(result);
-	return ok;
+	if (!ok || compare->files_there > 0)
+		return ok;
+	semsg_fail(error, "%s lists no file under the prefix \"%s\"", compare->rows.name,
+			   compare->prefix);
+	return semsg_hint(error, "Check --prefix. --dry-run shows the dump's names.");
+}
+
+/* A path is put on a URL prefix's host, and a relative name under the prefix, so only like is told
+ * from like. */
+static bool
+is_outside(SemsgText given, SemsgText normal, SemsgText prefix)
+{
+	return semsg_is_full_path(given) && (normal.data[0] == '/') == (prefix.data[0] == '/') &&
+		   !semsg_name_within(normal, prefix);
 }
 
 /*
@@ -292,39 +171,39 @@ check_run(const Compare *compare, SemsgError *error)
 static bool
 check_last_line(const Compare *compare, SemsgError *error)
 {
-	SemsgNameSpace space;
+	SemsgText name = semsg_text(compare->last_name.data);
+	SemsgNameSpace name_space;
+	SemsgNameSpace prefix_space;
 	SemsgText normal;
+	SemsgText prefix;
 
 	if (!compare->rows.last_row_unterminated)
 		return true;
-	if (!semsg_name_normalize(semsg_text(compare->last_name), &space, &normal, error))
+	if (!semsg_name_normalize(name, &name_space, &normal, error) ||
+		!semsg_name_normalize(semsg_text(compare->prefix), &prefix_space, &prefix, error))
 		return false;
-
-	const char *values[] = {compare->run, compare->last_name, normal.data};
-	SemsgNameSpace prefix_space;
-	SemsgText prefix;
-
-	if (!semsg_name_normalize(semsg_text(compare->prefix), &prefix_space, &prefix, error))
-		return false;
-
-	/* The server puts the prefix before a relative name. */
-	PGresult *result = semsg_database_query(
-		compare->connection,
-		"SELECT FROM semsg.findings WHERE run = $1"
-		"  AND (filename IN ($2, $3) OR right(filename, length($3) + 1) = '/' || $3)",
-		3, values, error);
-	bool is_outside =
-		normal.data[0] == '/' && prefix.data[0] == '/' && !semsg_name_within(normal, prefix);
-	bool ok = result && PQntuples(result) == 0 && !is_outside;
-
-	if (result && !ok)
+	if (semsg_is_utf8(name) && !is_outside(name, normal, prefix))
 	{
-		semsg_fail(error, "%s looks truncated: its last line has no end, and matches no file",
-				   compare->rows.name);
-		semsg_hint(error, "If the dump is complete, add a line end to it.");
+		/* The server may have put a host or the prefix before the name. */
+		const char *values[] = {compare->run, name.data, normal.data};
+		PGresult *result = semsg_database_query(
+			compare->connection,
+			"SELECT FROM semsg.findings, concat('/', ltrim($3, '/')) ending WHERE run = $1"
+			"  AND (filename = $2 OR right('/' || filename, length(ending)) = ending) LIMIT 1",
+			3, values, error);
+
+		if (!result)
+			return false;
+
+		bool agrees = PQntuples(result) == 0;
+
+		PQclear(result);
+		if (agrees)
+			return true;
 	}
-	PQclear(result);
-	return ok;
+	semsg_fail(error, "%s looks truncated: its last line has no end, and matches no file",
+			   compare->rows.name);
+	return semsg_hint(error, "If the dump is complete, add a line end to it.");
 }
 
 static void
@@ -379,9 +258,10 @@ compare_with_database(Compare *compare, FILE *file)
 	if (!compare->connection ||
 		(compare->dumped_at &&
 		 !check_time(compare, compare->dumped_at, "--dumped-at", false, &error)) ||
-		!load_dump(compare, file, &error) || !settle_time(compare, &error) ||
-		!start_run(compare, &error) || !check_run(compare, &error) ||
-		!check_last_line(compare, &error) ||
+		!semsg_database_run(compare->connection, "BEGIN ISOLATION LEVEL READ COMMITTED", &error) ||
+		!semsg_dump_load(compare->connection, &compare->rows, file, &compare->last_name, &error) ||
+		!settle_time(compare, &error) || !start_run(compare, &error) ||
+		!check_run(compare, &error) || !check_last_line(compare, &error) ||
 		!semsg_database_run(compare->connection, "COMMIT", &error) ||
 		!print_findings(compare, counts, &error))
 		return semsg_report(&error, EXIT_TROUBLE);
@@ -389,9 +269,13 @@ compare_with_database(Compare *compare, FILE *file)
 	int status = semsg_finish_output(counts[0] + counts[1] + counts[2] > 0 ? EXIT_DIFFERENT : 0,
 									 EXIT_TROUBLE);
 
-	semsg_say("run %s: %" PRId64 " files in the dump; %" PRId64 " lost, %" PRId64 " dark, %" PRId64
-			  " differing",
-			  compare->run, compare->rows.taken, counts[0], counts[1], counts[2]);
+	semsg_say("run %s: %" PRId64 " files in the database and %" PRId64 " in the dump; %" PRId64
+			  " lost, %" PRId64 " dark, %" PRId64 " differing",
+			  compare->run, compare->files_here, compare->files_there, counts[0], counts[1],
+			  counts[2]);
+	if (compare->in_flight > 0)
+		semsg_say("files left out, since they changed after the dump's time: %" PRId64,
+				  compare->in_flight);
 	return status;
 }
 
@@ -431,7 +315,6 @@ run(Compare *compare, int argc, char **argv)
 		return semsg_report(&error, EXIT_TROUBLE);
 	}
 	compare->rows.name = argv[optind];
-	compare->rows.take = compare->dry_run ? print_row : copy_row;
 
 	FILE *file = semsg_open_input(&compare->rows, &error);
 
@@ -440,17 +323,16 @@ run(Compare *compare, int argc, char **argv)
 	note_file_time(compare, file);
 	if (!compare->dry_run)
 		return compare_with_database(compare, file);
-	return read_dump(compare, file, &error) ? semsg_finish_output(0, EXIT_TROUBLE)
-											: semsg_report(&error, EXIT_TROUBLE);
+	return semsg_dump_print(&compare->rows, file, &error) ? semsg_finish_output(0, EXIT_TROUBLE)
+														  : semsg_report(&error, EXIT_TROUBLE);
 }
 
 int
 semsg_compare_main(int argc, char **argv)
 {
-	Compare compare = {.rows = {.shape = &semsg_dump_shape, .context = &compare}, .prefix = "*"};
+	Compare compare = {.prefix = "*"};
 	int status = run(&compare, argc, argv);
 
 	PQfinish(compare.connection);
-	semsg_buffer_free(&compare.copy);
 	return status;
 }

@@ -4,6 +4,8 @@
  */
 #include "client/command/database.h"
 
+#include <stdlib.h>
+
 #include "protocol/text.h"
 
 #define INSUFFICIENT_PRIVILEGE "42501"
@@ -49,6 +51,12 @@ semsg_database_run(PGconn *connection, const char *sql, SemsgError *error)
 
 	PQclear(result);
 	return ok;
+}
+
+int64_t
+semsg_database_number(const PGresult *result, int row, int column)
+{
+	return strtoll(PQgetvalue(result, row, column), NULL, 10);
 }
 
 static bool

@@ -46,14 +46,35 @@ set_value(json_t *object, const SemsgFieldSpec *field, const SemsgValue *value)
 	return semsg_json_set_text(object, field->column, semsg_text(mode));
 }
 
-bool
-semsg_json_write_line(FILE *out, const json_t *object)
+/* JSON leaves these as they are, but terminals obey the C1 controls, and some readers end lines. */
+static bool
+has_hidden_controls(const char *line)
 {
-	return json_dumpf(object, out, JSON_COMPACT) == 0 && fputc('\n', out) != EOF;
+	for (const char *lead = line; (lead = strchr(lead, '\xC2')) != NULL; lead++)
+		if ((unsigned char) lead[1] < 0xA0)
+			return true;
+	return strstr(line, "\u2028") || strstr(line, "\u2029");
 }
 
 bool
-semsg_json_write_row(FILE *out, const SemsgCommand *shape, const SemsgValue *values, json_t *more)
+semsg_json_write_line(FILE *out, const char *label, const json_t *object)
+{
+	char *line = json_dumps(object, JSON_COMPACT);
+
+	if (line && has_hidden_controls(line))
+	{
+		free(line);
+		line = json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII);
+	}
+
+	bool ok = line && fprintf(out, "%s%s\n", label, line) >= 0;
+
+	free(line);
+	return ok;
+}
+
+json_t *
+semsg_json_row(const SemsgCommand *shape, const SemsgValue *values, json_t *more)
 {
 	json_t *object =
 		shape == &semsg_dump_shape ? json_object() : json_pack("{ss}", "command", shape->name);
@@ -61,8 +82,18 @@ semsg_json_write_row(FILE *out, const SemsgCommand *shape, const SemsgValue *val
 
 	for (int i = 0; ok && i < shape->field_count; i++)
 		ok = set_value(object, &shape->fields[i], &values[i]);
-	ok = ok && (!more || json_object_update(object, more) == 0) &&
-		 semsg_json_write_line(out, object);
+	if (ok && (!more || json_object_update(object, more) == 0))
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+bool
+semsg_json_write_row(FILE *out, const SemsgCommand *shape, const SemsgValue *values, json_t *more)
+{
+	json_t *object = semsg_json_row(shape, values, more);
+	bool ok = object && semsg_json_write_line(out, "", object);
+
 	json_decref(object);
 	return ok;
 }

@@ -4,10 +4,8 @@
  */
 #include "client/command/judge.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "client/command/cli.h"
 #include "client/command/json.h"
@@ -24,6 +22,7 @@ typedef struct Incoming
 	SemsgEnvelope envelope;
 	SemsgBuffer pack; /* empty unless the message is a notification */
 	SemsgTrusted *sender;
+	bool is_verified;
 } Incoming;
 
 static SemsgVerdict
@@ -69,11 +68,11 @@ verify(Incoming *incoming, SemsgError *error)
 
 /* What each line says of its message.  NULL if memory ran out. */
 static json_t *
-describe(const Incoming *incoming, bool is_verified, const char *refusal)
+describe(const Incoming *incoming, const char *refusal)
 {
 	const SemsgEnvelope *envelope = &incoming->envelope;
 	json_t *about = json_object();
-	bool ok = is_verified
+	bool ok = incoming->is_verified
 				  ? semsg_json_set_text(about, "sender", semsg_text(incoming->sender->subject))
 				  : semsg_json_set_text(about, "claimed_sender", envelope->sender_dn);
 
@@ -89,22 +88,27 @@ describe(const Incoming *incoming, bool is_verified, const char *refusal)
 	return NULL;
 }
 
-/* Without an entry, the letter holds the message's bytes. */
+/*
+ * Without an entry, the letter holds the message's bytes.  On standard error it gets a label, so
+ * that whoever reads both outputs as one cannot take it for a verified entry.
+ */
 static bool
-write_letter(const Incoming *incoming, const SemsgEntry *entry, bool is_verified,
-			 const char *refusal)
+write_letter(const Incoming *incoming, const SemsgEntry *entry, const char *refusal)
 {
 	FILE *file = incoming->judge->dead_letters;
 
-	if (!file)
+	if (!file && !entry)
 		return true;
 
-	json_t *about = describe(incoming, is_verified, refusal);
-	bool ok = about && (entry ? semsg_json_write_row(file, &semsg_commands[entry->command],
-													 entry->values, about)
-							  : semsg_json_set_text(about, "wire", incoming->wire) &&
-									semsg_json_write_line(file, about));
+	json_t *about = describe(incoming, refusal);
+	json_t *letter = about && entry
+						 ? semsg_json_row(&semsg_commands[entry->command], entry->values, about)
+						 : json_incref(about);
+	bool ok =
+		letter && (entry || semsg_json_set_text(letter, "wire", incoming->wire)) &&
+		semsg_json_write_line(file ? file : stderr, file ? "" : "semsg: dead letter: ", letter);
 
+	json_decref(letter);
 	json_decref(about);
 	return ok;
 }
@@ -116,19 +120,20 @@ refuse_message(const Incoming *incoming, bool has_entries, const char *refusal)
 	SemsgEntry entry;
 	bool ok = true;
 
+	incoming->judge->refusals++;
 	semsg_say("refused a message: %s", refusal);
 	if (!has_entries || incoming->pack.length == 0)
-		return write_letter(incoming, NULL, false, refusal);
+		return write_letter(incoming, NULL, refusal);
 	semsg_pack_open(&reader, semsg_buffer_text(&incoming->pack));
 	while (ok && semsg_pack_next(&reader, &entry))
-		ok = write_letter(incoming, &entry, false, refusal);
+		ok = write_letter(incoming, &entry, refusal);
 	return ok;
 }
 
 static bool
 write_entries(const Incoming *incoming, FILE *lines)
 {
-	json_t *about = describe(incoming, true, NULL);
+	json_t *about = describe(incoming, NULL);
 	SemsgBuffer space = {0};
 	SemsgPackReader reader;
 	SemsgEntry entry;
@@ -144,9 +149,10 @@ write_entries(const Incoming *incoming, FILE *lines)
 			ok = semsg_json_write_row(lines, &semsg_commands[entry.command], entry.values, about);
 		else
 		{
+			incoming->judge->refusals++;
 			semsg_say("refused the entry for \"%s\": %s", SEMSG_EXCERPT(semsg_entry_file(&entry)),
 					  error.message);
-			ok = !error.out_of_memory && write_letter(incoming, &entry, true, error.message);
+			ok = !error.out_of_memory && write_letter(incoming, &entry, error.message);
 		}
 	}
 	semsg_buffer_free(&space);
@@ -162,10 +168,10 @@ accept_verified(Incoming *incoming, FILE *lines, SemsgError *error)
 	struct timespec now;
 	bool is_new = true;
 
+	incoming->is_verified = true;
 	clock_gettime(CLOCK_REALTIME, &now);
-	if (envelope->stream.length > 0 &&
-		!semsg_trust_note_message(incoming->sender, envelope->stream, envelope->sequence, &is_new,
-								  error))
+	if (envelope->stream.length > 0 && !semsg_seen_note(&incoming->sender->seen, envelope->stream,
+														envelope->sequence, &is_new, error))
 		return false;
 	semsg_remark(settings, SEMSG_MESSAGES, "message %" PRId64 " from %s %s", envelope->sequence,
 				 incoming->sender->subject, is_new ? "is verified" : "is a duplicate");
@@ -182,19 +188,11 @@ accept_verified(Incoming *incoming, FILE *lines, SemsgError *error)
 	return write_entries(incoming, lines);
 }
 
-/* The letters must be safe before their message is acknowledged.  A pipe cannot be synced. */
-static bool
-sync_letters(FILE *file, long length_before)
-{
-	return !file || (fflush(file) == 0 &&
-					 (ftell(file) == length_before || fsync(fileno(file)) == 0 || errno == EINVAL));
-}
-
 SemsgJudgement
 semsg_judge(SemsgJudge *judge, SemsgText wire, bool oversized, FILE *lines, SemsgError *error)
 {
 	Incoming incoming = {.judge = judge, .wire = wire};
-	long length_before = judge->dead_letters ? ftell(judge->dead_letters) : 0;
+	int64_t refusals_before = judge->refusals;
 	SemsgVerdict verdict = SEMSG_MALFORMED;
 	SemsgJudgement judgement = SEMSG_JUDGED;
 
@@ -208,7 +206,9 @@ semsg_judge(SemsgJudge *judge, SemsgText wire, bool oversized, FILE *lines, Sems
 	else if (!(verdict == SEMSG_VERIFIED
 				   ? accept_verified(&incoming, lines, error)
 				   : refuse_message(&incoming, verdict != SEMSG_MALFORMED, error->message)) ||
-			 fflush(lines) != 0 || !sync_letters(judge->dead_letters, length_before))
+			 fflush(lines) != 0 ||
+			 (judge->dead_letters && judge->refusals > refusals_before &&
+			  !semsg_make_durable(judge->dead_letters)))
 	{
 		semsg_fail(error, "could not write a message's entries or dead letters: %m");
 		judgement = SEMSG_BROKEN;

@@ -15,7 +15,8 @@ typedef struct SemsgJudge
 	const SemsgSettings *settings;
 	SemsgTrusted *trusted;
 	SemsgCaStore *store;
-	FILE *dead_letters; /* or NULL */
+	FILE *dead_letters; /* or NULL for standard error */
+	int64_t refusals;   /* of messages and of single entries */
 } SemsgJudge;
 
 typedef enum SemsgJudgement

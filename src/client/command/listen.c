@@ -2,13 +2,15 @@
  * listen.c
  *		The options of "semsg listen".
  */
+#include <stdlib.h>
 #include <strings.h>
 
-#include "client/command/cli.h"
+#include "client/command/broker_options.h"
 #include "client/command/receive.h"
 
 enum
 {
+	NO_OPTION = 1, /* what getopt returns for an argument, after a "-" among its letters */
 	OPTION_TRUST = SEMSG_OPTION_OWN,
 	OPTION_COMMANDS, /* from here to OPTION_SPEC_SIGNATURE, they follow a --trust */
 	OPTION_PREFIX,
@@ -49,23 +51,26 @@ static const struct option options[] = {SEMSG_BROKER_OPTIONS,
 										SEMSG_LAST_OPTIONS};
 
 static const char help[] =
-	"Usage: semsg listen [OPTION]... --trust DN --commands LIST --prefix PREFIX [-- PROGRAM...]\n\n"
-	"Prints verified entries as JSON lines. Or runs PROGRAM for each message, with those lines\n"
-	"as its input, until it succeeds. Only then is the message acknowledged.\n\n"
-	"      --count MESSAGES    stop after so many\n"
+	"Usage: semsg listen [OPTION]... --trust DN --commands LIST --prefix PREFIX\n"
+	"                    [-- PROGRAM [ARGUMENT]...]\n\n"
+	"Prints verified entries as JSON lines. Or runs PROGRAM for each message, with\n"
+	"those lines as its input, until it succeeds. Only then is it acknowledged.\n"
+	"What is refused leaves the queue too, as dead letters. The exit status is 0, or\n"
+	"1 for a failure or for dead letters without a file, and 2 for bad options.\n\n"
+	"      --count MESSAGES    stop after so many have been printed or run\n"
 	"      --idle SECONDS      stop when none has come for so long\n"
-	"      --dead-letters F    append what is refused to a file; it leaves the queue either way\n"
+	"      --dead-letters F    append them to a file, not to standard error\n"
 	"      --selector TEXT     a JMS selector, such as \"Command = 'Chmod'\"\n"
 	"      --durable NAME      keep a topic subscription under this name\n"
-	"      --crl MODE          revocation lists: required, if-present (the default) or off\n\n"
+	"      --crl MODE          revocation lists: required, if-present (default), off\n\n"
 	"Trust, for each sender:\n"
 	"      --trust DN          the sender, to whom the options after it apply\n"
 	"      --commands LIST     such as Chmod,Chown\n"
 	"      --prefix PREFIX     names that it may touch, or '*'; may be repeated\n"
-	"      --lfn-prefix PREFIX the same for the Lfn of AddReplica\n"
+	"      --lfn-prefix PREFIX those for the Lfn of AddReplica (the same)\n"
 	"      --issuer DN         its CA (the first one verified)\n"
 	"      --allow-proxy       accept its proxy certificates\n"
-	"      --spec-signature    accept messages with only the specification's signature\n";
+	"      --spec-signature    accept the specification's weak signature alone\n";
 
 static bool
 take_trust_option(SemsgTrusted *trusted, int option, SemsgError *error)
@@ -105,6 +110,17 @@ take_crl_mode(Listen *listen, SemsgError *error)
 	return true;
 }
 
+/* It may be a second prefix, or what the shell made of "*", and must not be run. */
+static bool
+refuse_argument(SemsgError *error)
+{
+	if (!semsg_check_not_broker(optarg, error))
+		return false;
+	semsg_fail(error, "argument \"%s\" is not expected", SEMSG_EXCERPT(semsg_text(optarg)));
+	return semsg_hint(error,
+					  "Put -- before a program. Repeat --prefix for each prefix, and quote '*'.");
+}
+
 static bool
 take_option(Listen *listen, int option, SemsgError *error)
 {
@@ -114,14 +130,16 @@ take_option(Listen *listen, int option, SemsgError *error)
 		return take_trust_option(listening->judge.trusted, option, error);
 	switch (option)
 	{
+		case NO_OPTION:
+			return refuse_argument(error);
 		case OPTION_TRUST:
 			return semsg_trust_add(&listening->judge.trusted, optarg, error);
 		case OPTION_CRL:
 			return take_crl_mode(listen, error);
 		case OPTION_COUNT:
-			return semsg_number_option("--count", 1, INT32_MAX, &listening->count, error);
+			return semsg_number_option("count", 1, INT32_MAX, &listening->count, error);
 		case OPTION_IDLE:
-			return semsg_number_option("--idle", 1, INT32_MAX, &listening->idle_s, error);
+			return semsg_number_option("idle", 1, INT32_MAX, &listening->idle_s, error);
 		case OPTION_DEAD_LETTERS:
 			listen->dead_letters = optarg;
 			return true;
@@ -132,7 +150,7 @@ take_option(Listen *listen, int option, SemsgError *error)
 			listen->settings.durable = optarg;
 			return true;
 		default:
-			return semsg_broker_option(option, &listen->settings, NULL, error);
+			return semsg_broker_option(option, &listen->settings, error);
 	}
 }
 
@@ -159,24 +177,44 @@ prepare(Listen *listen, SemsgError *error)
 	return semsg_brokers_open(&listen->listening.brokers, &listen->settings, error);
 }
 
+static bool
+take_program(Listen *listen, int argc, char **argv, SemsgError *error)
+{
+	if (optind < argc)
+		listen->listening.program = argv + optind;
+	else if (strcmp(argv[argc - 1], "--") == 0)
+		return semsg_fail(error, "no program is given after --");
+	return true;
+}
+
+static bool
+check_nothing_lost(const SemsgJudge *judge, SemsgError *error)
+{
+	if (judge->refusals == 0 || judge->dead_letters)
+		return true;
+	semsg_fail(error, "what was refused has left the queue, and is kept only in the lines above");
+	return semsg_hint(error, "Keep it in a file with --dead-letters.");
+}
+
 static int
 run(Listen *listen, int argc, char **argv)
 {
 	SemsgError error;
 	int option;
 
-	while ((option = getopt_long(argc, argv, SEMSG_BROKER_LETTERS, options, NULL)) != -1)
+	while ((option = getopt_long(argc, argv, "-" SEMSG_BROKER_LETTERS, options, NULL)) != -1)
 	{
 		if (option == SEMSG_OPTION_HELP)
 			return semsg_finish_output(printf("%s%s", help, semsg_broker_help) < 0, 1);
 		if (!take_option(listen, option, &error))
 			return semsg_report(&error, SEMSG_EXIT_USAGE);
 	}
-	if (!semsg_take_urls(argc, argv, &listen->settings, &error) || !prepare(listen, &error))
+	if (!take_program(listen, argc, argv, &error) || !prepare(listen, &error))
 		return semsg_report(&error, SEMSG_EXIT_USAGE);
-	if (optind < argc)
-		listen->listening.program = argv + optind;
-	return semsg_listen(&listen->listening, &error) ? 0 : semsg_report(&error, 1);
+	if (!semsg_listen(&listen->listening, &error) ||
+		!check_nothing_lost(&listen->listening.judge, &error))
+		return semsg_report(&error, EXIT_FAILURE);
+	return 0;
 }
 
 int

@@ -3,6 +3,8 @@
  *		The semsg command: chooses a subcommand by its first argument, or by the name it was run as.
  */
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "client/command/cli.h"
 
@@ -47,6 +49,17 @@ find_original_command(const char *program, SemsgCommandId *command)
 									command, &ignored);
 }
 
+/* Or a socket would take a closed one's number, and output.  Using them fails as before. */
+static bool
+reserve_standard_streams(void)
+{
+	for (int number = STDIN_FILENO; number <= STDERR_FILENO; number++)
+		if (fcntl(number, F_GETFD) < 0 &&
+			open("/dev/null", number == STDIN_FILENO ? O_WRONLY : O_RDONLY) != number)
+			return false;
+	return true;
+}
+
 int
 main(int argc, char **argv)
 {
@@ -54,6 +67,8 @@ main(int argc, char **argv)
 	SemsgCommandId command;
 	char name[32];
 
+	if (!reserve_standard_streams())
+		return SEMSG_EXIT_USAGE;
 	if (strcmp(first, "--version") == 0 || strcmp(first, "-V") == 0)
 	{
 		(void) puts("semsg " SEMSG_VERSION);

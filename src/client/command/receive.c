@@ -127,12 +127,14 @@ work_links(Receiver *receiver, SemsgError *error)
 		while (semsg_link_next_event(link, &event))
 		{
 			semsg_broker_report(brokers, &brokers->each[i], &event);
-			receiver->up[i] = event.type != SEMSG_LINK_DOWN;
-			if (event.type == SEMSG_LINK_UP)
+
+			/* Both the quiet and the time-out for coming back count from the change. */
+			if (receiver->up[i] != (event.type != SEMSG_LINK_DOWN))
 				receiver->idle_since = semsg_clock_ms();
-			else if (event.type == SEMSG_LINK_DOWN)
+			receiver->up[i] = event.type != SEMSG_LINK_DOWN;
+			if (event.type == SEMSG_LINK_DOWN)
 				forget_deliveries(receiver, link);
-			else if (!keep_delivery(receiver, link, &event))
+			else if (event.type == SEMSG_LINK_MESSAGE && !keep_delivery(receiver, link, &event))
 				return semsg_fail_out_of_memory(error);
 		}
 	}
@@ -205,7 +207,10 @@ copy_to_output(int input)
 
 	while ((length = read(input, chunk, sizeof(chunk))) > 0)
 		(void) fwrite(chunk, 1, (size_t) length, stdout);
-	return length < 0 || fflush(stdout) != 0 || ferror(stdout);
+	if (length == 0 && semsg_make_durable(stdout))
+		return 0;
+	semsg_say("error: could not write to standard output: %m");
+	return 1;
 }
 
 static int
@@ -264,7 +269,7 @@ reap_child(Receiver *receiver, SemsgError *error)
 		return true;
 	}
 	if (!program)
-		return semsg_fail(error, "could not write to standard output");
+		return semsg_fail(error, "a message's lines were not written, so it is not acknowledged");
 	semsg_say("\"%s\" %s %d, so its message is not acknowledged", program[0],
 			  WIFEXITED(status) ? "exited with status" : "was ended by signal",
 			  WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));

@@ -9,8 +9,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "client/command/cli.h"
+#include "client/command/broker_options.h"
 #include "client/command/json.h"
+#include "client/command/reading.h"
 #include "client/common/fields.h"
 #include "client/common/sender.h"
 #include "client/input/columns.h"
@@ -34,6 +35,7 @@ typedef struct Send
 	uint64_t count;
 } Send;
 
+static const struct option input_options[] = {SEMSG_INPUT_OPTIONS, {0}};
 static const struct option options[] = {SEMSG_BROKER_OPTIONS, SEMSG_INPUT_OPTIONS,
 										SEMSG_VALUE_OPTION("file", 'f'),
 										SEMSG_VALUE_OPTION("repeat", 'n'), SEMSG_LAST_OPTIONS};
@@ -67,13 +69,12 @@ print_help(const Send *send, bool is_original)
 				print_fields(&semsg_commands[i]);
 			}
 	}
-	(void) printf(
-		"\nWrite - for an empty value, and a mode as 644 or rw-r--r--.\n"
-		"The exit status is 0 once a broker has accepted everything, 1 if none has in\n"
-		"time, and 2 for bad input, in which case nothing is sent.\n\n"
-		"  -f, --file LIST         read the entries from a file, or - for standard input\n"
-		"  -n, --repeat TIMES      send them so many times, for testing\n%s%s",
-		semsg_input_help, semsg_broker_help);
+	(void) printf("\nWrite - for an empty value, and a mode as 644 or rw-r--r--.\n"
+				  "The exit status is 0 once a broker has accepted everything, 1 if none has in\n"
+				  "time, and 2 for bad input, in which case nothing is sent.\n\n"
+				  "  -f, --file LIST         read the entries from a file, or standard input (-)\n"
+				  "  -n, --repeat TIMES      send them so many times, for testing\n%s%s",
+				  semsg_input_help, semsg_broker_help);
 	return semsg_finish_output(0, 1);
 }
 
@@ -89,9 +90,11 @@ take_option(Send *send, int option, SemsgError *error)
 	else if (option == SEMSG_OPTION_HELP)
 		send->wants_help = true;
 	else if (option == 'n')
-		return semsg_number_option("-n", 1, INT32_MAX, &send->repeat, error);
+		return semsg_number_option("repeat", 1, INT32_MAX, &send->repeat, error);
+	else if (semsg_option_name(input_options, option))
+		return semsg_input_option(option, &send->rows, error);
 	else
-		return semsg_broker_option(option, &send->settings, &send->rows, error);
+		return semsg_broker_option(option, &send->settings, error);
 	return true;
 }
 
@@ -234,8 +237,6 @@ send_entries(const Send *send)
 
 	if (!sender)
 		return semsg_report(&error, SEMSG_EXIT_USAGE);
-	if (send->count == 0)
-		semsg_show_remark(SEMSG_WARNING, "the list is empty");
 
 	bool ok = transmit(send, sender, &error);
 
@@ -247,15 +248,17 @@ send_entries(const Send *send)
 static bool
 take_first_argument(Send *send, bool is_original, int argc, char **argv, SemsgError *error)
 {
-	if (optind == argc)
+	if (optind == argc || argv[optind][0] == '\0')
 	{
 		semsg_fail(error, "no %s is given", is_original ? "broker URL" : "command");
 		return semsg_hint(error, "Try --help.");
 	}
+	for (int i = is_original ? optind + 1 : optind; i < argc; i++)
+		if (!semsg_check_not_broker(argv[i], error))
+			return false;
 	if (is_original)
 		return semsg_settings_add_urls(&send->settings, argv[optind++], error);
-	return semsg_parse_notification(semsg_text(argv[optind++]), &send->command, error) &&
-		   semsg_take_urls(argc, argv, &send->settings, error);
+	return semsg_parse_notification(semsg_text(argv[optind++]), &send->command, error);
 }
 
 static int
@@ -273,6 +276,8 @@ run(Send *send, bool is_original, int argc, char **argv)
 		(!send->dry_run && !semsg_settings_complete(&send->settings, &error)) ||
 		!read_entries(send, is_original, argc - optind, argv + optind, &error))
 		return semsg_report(&error, SEMSG_EXIT_USAGE);
+	if (send->count == 0)
+		semsg_show_remark(SEMSG_WARNING, "the list is empty");
 	return send->dry_run ? print_entries(send) : send_entries(send);
 }
 

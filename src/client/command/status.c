@@ -4,8 +4,6 @@
  */
 #include <inttypes.h>
 #include <stdarg.h>
-#include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "client/command/cli.h"
@@ -75,9 +73,18 @@ static const char status_query[] =
 	"       last_error AS \"LAST ERROR\", floor(extract(epoch FROM oldest_age))::bigint "
 	"FROM semsg.status ORDER BY kind, name";
 
-static const char identity_query[] =
-	"SELECT floor(extract(epoch FROM expires - now()))::bigint FROM semsg.identity "
-	"WHERE cert IS NOT NULL";
+/* A failed rule's dead letters belong to no route or subscription, so semsg.status lacks them. */
+static const char totals_query[] =
+	"SELECT (SELECT sum(value)::bigint FROM semsg.metrics WHERE metric = 'dead_letters'),"
+	"       count(cert), floor(extract(epoch FROM min(expires) - now()))::bigint "
+	"FROM semsg.identity";
+
+enum
+{
+	TOTAL_DEAD_LETTERS,
+	TOTAL_CERTIFICATES,
+	TOTAL_SECONDS_TO_EXPIRY
+};
 
 enum
 {
@@ -153,12 +160,6 @@ level_of_state(const char *state)
 	return CRITICAL;
 }
 
-static int64_t
-number_at(const PGresult *result, int row, int column)
-{
-	return strtoll(PQgetvalue(result, row, column), NULL, 10);
-}
-
 static void
 judge_endpoints(const Status *status, const PGresult *result, Verdict *verdict)
 {
@@ -169,30 +170,35 @@ judge_endpoints(const Status *status, const PGresult *result, Verdict *verdict)
 		const char *kind = PQgetvalue(result, row, COLUMN_KIND);
 		const char *name = SEMSG_EXCERPT(semsg_text(PQgetvalue(result, row, COLUMN_NAME)));
 		const char *state = PQgetvalue(result, row, COLUMN_STATE);
-		int64_t lag_s = number_at(result, row, COLUMN_LAG_S);
+		int64_t lag_s = semsg_database_number(result, row, COLUMN_LAG_S);
 
 		complain(verdict, level_of_state(state), "%s %s is %s", kind, name, state);
 		complain(verdict, level_for(lag_s, status->lag), "%s %s lags by %" PRId64 " s", kind, name,
 				 lag_s);
 		if (lag_s > verdict->lag_s)
 			verdict->lag_s = lag_s;
-		verdict->backlog += number_at(result, row, COLUMN_BACKLOG);
-		verdict->dead_letters += number_at(result, row, COLUMN_DEAD_LETTERS);
+		verdict->backlog += semsg_database_number(result, row, COLUMN_BACKLOG);
 	}
+}
+
+static void
+judge_dead_letters(const Status *status, const PGresult *totals, Verdict *verdict)
+{
+	verdict->dead_letters = semsg_database_number(totals, 0, TOTAL_DEAD_LETTERS);
 	complain(verdict, level_for(verdict->dead_letters, status->dead_letters),
 			 "%" PRId64 " dead letter%s", verdict->dead_letters,
 			 verdict->dead_letters == 1 ? "" : "s");
 }
 
 static void
-judge_certificate(const Status *status, const PGresult *result, Verdict *verdict)
+judge_certificate(const Status *status, const PGresult *totals, Verdict *verdict)
 {
-	if (PQntuples(result) == 0)
+	if (semsg_database_number(totals, 0, TOTAL_CERTIFICATES) == 0)
 		return;
 
-	int64_t days = number_at(result, 0, 0) / SECONDS_PER_DAY;
+	int64_t days = semsg_database_number(totals, 0, TOTAL_SECONDS_TO_EXPIRY) / SECONDS_PER_DAY;
 
-	if (PQgetisnull(result, 0, 0))
+	if (PQgetisnull(totals, 0, TOTAL_SECONDS_TO_EXPIRY))
 		complain(verdict, CRITICAL,
 				 "the certificate has expired or is unusable: see semsg.diagnose()");
 	else if (days < status->expiry.critical || days < status->expiry.warning)
@@ -277,7 +283,7 @@ show_once(Status *status, bool clears_screen)
 {
 	Verdict verdict = {0};
 	PGresult *endpoints = NULL;
-	PGresult *identity = NULL;
+	PGresult *totals = NULL;
 	SemsgError error;
 
 	if (!status->connection)
@@ -285,11 +291,12 @@ show_once(Status *status, bool clears_screen)
 	if (status->connection)
 		endpoints = semsg_database_query(status->connection, status_query, 0, NULL, &error);
 	if (endpoints)
-		identity = semsg_database_query(status->connection, identity_query, 0, NULL, &error);
-	if (identity)
+		totals = semsg_database_query(status->connection, totals_query, 0, NULL, &error);
+	if (totals)
 	{
 		judge_endpoints(status, endpoints, &verdict);
-		judge_certificate(status, identity, &verdict);
+		judge_dead_letters(status, totals, &verdict);
+		judge_certificate(status, totals, &verdict);
 	}
 	else
 	{
@@ -301,10 +308,10 @@ show_once(Status *status, bool clears_screen)
 	if (clears_screen)
 		(void) fputs("\033[H\033[2J", stdout);
 	print_verdict(status, &verdict);
-	if (identity && !status->nagios && PQntuples(endpoints) > 0)
+	if (totals && !status->nagios && PQntuples(endpoints) > 0)
 		print_table(endpoints);
 	PQclear(endpoints);
-	PQclear(identity);
+	PQclear(totals);
 	return verdict.level;
 }
 
@@ -316,7 +323,7 @@ take_option(Status *status, int option, int argc, char **argv, SemsgError *error
 							 &status->expiry.warning,       &status->expiry.critical};
 
 	if (option >= OPTION_WARN_LAG)
-		return semsg_number_option("a threshold", 0, INT32_MAX,
+		return semsg_number_option(semsg_option_name(options, option), 0, INT32_MAX,
 								   thresholds[option - OPTION_WARN_LAG], error);
 	if (option == 'd')
 		status->dbname = optarg;
@@ -328,8 +335,7 @@ take_option(Status *status, int option, int argc, char **argv, SemsgError *error
 		if (!optarg && optind < argc && semsg_is_digit(argv[optind][0]))
 			optarg = argv[optind++];
 		status->watch_s = DEFAULT_WATCH_S;
-		return !optarg ||
-			   semsg_number_option("--watch", 1, SECONDS_PER_DAY, &status->watch_s, error);
+		return !optarg || semsg_number_option("watch", 1, SECONDS_PER_DAY, &status->watch_s, error);
 	}
 	else
 		return semsg_unknown_option(error);
@@ -352,7 +358,8 @@ semsg_status_main(int argc, char **argv)
 	}
 	if (optind < argc)
 	{
-		semsg_fail(&error, "argument \"%s\" is not expected", argv[optind]);
+		/* It may be a connection string with a password. */
+		semsg_fail(&error, "status takes only options");
 		semsg_hint(&error, "Name a database with --dbname.");
 		return semsg_report(&error, UNKNOWN);
 	}

@@ -4,26 +4,11 @@
  */
 #include "client/command/trust.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 #include "client/command/cli.h"
 #include "protocol/name.h"
 #include "security/dn.h"
-
-typedef struct Range
-{
-	int64_t first;
-	int64_t last;
-} Range;
-
-/* The numbers seen in a stream: one range, and one more for each gap. */
-typedef struct Stream
-{
-	SemsgText name; /* follows the struct */
-	Range *ranges;  /* in order */
-	size_t count;
-} Stream;
 
 static bool
 normal_dn(const char *dn, char **normal, SemsgError *error)
@@ -86,6 +71,11 @@ semsg_trust_add_prefix(SemsgPrefix **prefixes, const char *prefix, SemsgError *e
 
 	if (!semsg_name_normalize(semsg_text(prefix), &space, &normal, error))
 		return false;
+	if (normal.length > 1 && normal.data[normal.length - 1] == '*')
+	{
+		semsg_fail(error, "prefix \"%s\" ends in a wildcard", prefix);
+		return semsg_hint(error, "A prefix is a directory, and covers everything below it.");
+	}
 
 	SemsgPrefix *added = calloc(1, sizeof(SemsgPrefix) + normal.length + 1);
 
@@ -113,9 +103,6 @@ semsg_trust_check(const SemsgTrusted *list, SemsgError *error)
 			return semsg_hint(error, "Put --commands and --prefix after its --trust. The prefix "
 									 "'*' covers every name.");
 		}
-		if ((list->commands & 1U << SEMSG_ADD_REPLICA) && !list->lfn_prefixes)
-			return semsg_fail(error, "%s is trusted for AddReplica, which needs --lfn-prefix",
-							  list->subject);
 	}
 	return true;
 }
@@ -130,13 +117,6 @@ free_prefixes(SemsgPrefix *prefix)
 	}
 }
 
-static void
-free_stream(void *stream)
-{
-	free(((Stream *) stream)->ranges);
-	free(stream);
-}
-
 void
 semsg_trust_free(SemsgTrusted *list)
 {
@@ -145,7 +125,7 @@ semsg_trust_free(SemsgTrusted *list)
 		next = list->next;
 		free_prefixes(list->prefixes);
 		free_prefixes(list->lfn_prefixes);
-		tdestroy(list->streams, free_stream);
+		semsg_seen_free(&list->seen);
 		free(list->subject);
 		free(list->issuer);
 		free(list->root);
@@ -190,70 +170,6 @@ semsg_trust_pin(SemsgTrusted *trusted, const SemsgSigner *signer, bool used_sign
 	return (trusted->issuer && trusted->root) || semsg_fail_out_of_memory(error);
 }
 
-static int
-compare_streams(const void *a, const void *b)
-{
-	return semsg_text_compare(((const Stream *) a)->name, ((const Stream *) b)->name);
-}
-
-static Stream *
-find_stream(SemsgTrusted *trusted, SemsgText name)
-{
-	Stream **found = tfind(&(Stream){.name = name}, &trusted->streams, compare_streams);
-
-	if (found)
-		return *found;
-
-	Stream *stream = calloc(1, sizeof(Stream) + name.length);
-
-	if (!stream)
-		return NULL;
-	stream->name = (SemsgText){memcpy(stream + 1, name.data, name.length), name.length};
-	if (tsearch(stream, &trusted->streams, compare_streams))
-		return stream;
-	free(stream);
-	return NULL;
-}
-
-static bool
-add_number(Stream *stream, size_t place, int64_t number)
-{
-	Range *ranges = reallocarray(stream->ranges, stream->count + 1, sizeof(Range));
-
-	if (!ranges)
-		return false;
-	stream->ranges = ranges;
-
-	Range added = {number, number};
-	size_t after = place;
-
-	if (after < stream->count && ranges[after].first - 1 == number)
-		added.last = ranges[after++].last;
-	if (place > 0 && ranges[place - 1].last + 1 == number)
-		added.first = ranges[--place].first;
-	memmove(&ranges[place + 1], &ranges[after], (stream->count - after) * sizeof(Range));
-	ranges[place] = added;
-	stream->count = place + 1 + (stream->count - after);
-	return true;
-}
-
-bool
-semsg_trust_note_message(SemsgTrusted *trusted, SemsgText name, int64_t sequence, bool *is_new,
-						 SemsgError *error)
-{
-	Stream *stream = find_stream(trusted, name);
-
-	if (!stream)
-		return semsg_fail_out_of_memory(error);
-
-	size_t place = stream->count;
-
-	while (place > 0 && stream->ranges[place - 1].first > sequence)
-		place--;
-	*is_new = place == 0 || stream->ranges[place - 1].last < sequence;
-	return !*is_new || add_number(stream, place, sequence) || semsg_fail_out_of_memory(error);
-}
-
 static bool
 check_name(const SemsgTrusted *trusted, const SemsgPrefix *prefix, SemsgText name,
 		   SemsgError *error)
@@ -274,6 +190,8 @@ bool
 semsg_trust_allows(const SemsgTrusted *trusted, const SemsgEntry *entry, SemsgError *error)
 {
 	const SemsgCommand *command = &semsg_commands[entry->command];
+	const SemsgPrefix *lfn_prefixes =
+		trusted->lfn_prefixes ? trusted->lfn_prefixes : trusted->prefixes;
 
 	if (!(trusted->commands & 1U << entry->command))
 		return semsg_fail(error, "%s is not trusted for %s", trusted->subject, command->name);
@@ -281,8 +199,7 @@ semsg_trust_allows(const SemsgTrusted *trusted, const SemsgEntry *entry, SemsgEr
 		return false;
 	for (int i = 0; i < command->field_count; i++)
 		if (command->fields[i].kind == SEMSG_KIND_NAME &&
-			!check_name(trusted,
-						i == command->file_field ? trusted->prefixes : trusted->lfn_prefixes,
+			!check_name(trusted, i == command->file_field ? trusted->prefixes : lfn_prefixes,
 						entry->values[i].text, error))
 			return false;
 	return true;

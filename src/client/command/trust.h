@@ -5,6 +5,7 @@
 #ifndef SEMSG_CLIENT_TRUST_H
 #define SEMSG_CLIENT_TRUST_H
 
+#include "client/command/seen.h"
 #include "protocol/entry.h"
 #include "security/ca_store.h"
 
@@ -22,11 +23,11 @@ typedef struct SemsgTrusted
 	char *root;
 	unsigned commands; /* a bit for each */
 	SemsgPrefix *prefixes;
-	SemsgPrefix *lfn_prefixes;
+	SemsgPrefix *lfn_prefixes; /* or NULL for the same */
 	bool allow_proxy;
 	bool spec_signature;
 
-	void *streams; /* a tsearch tree */
+	SemsgSeen seen;
 } SemsgTrusted;
 
 /* Puts a sender, who may do nothing yet, at the head of the list. */
@@ -43,11 +44,9 @@ extern void semsg_trust_free(SemsgTrusted *list);
 extern SemsgTrusted *semsg_trust_find(SemsgTrusted *list, const SemsgSigner *signer,
 									  SemsgError *error);
 
-/* Call these two only for a verified message. */
+/* Call it only for a verified message. */
 extern bool semsg_trust_pin(SemsgTrusted *trusted, const SemsgSigner *signer, bool used_signature2,
 							SemsgError *error);
-extern bool semsg_trust_note_message(SemsgTrusted *trusted, SemsgText name, int64_t sequence,
-									 bool *is_new, SemsgError *error);
 
 extern bool semsg_trust_allows(const SemsgTrusted *trusted, const SemsgEntry *entry,
 							   SemsgError *error);

@@ -4,6 +4,7 @@
  */
 #include "client/input/columns.h"
 
+#include "client/common/lines.h"
 #include "client/input/rows.h"
 #include "protocol/mode.h"
 
@@ -143,6 +144,12 @@ semsg_is_utf8(SemsgText text)
 			return false;
 	}
 	return true;
+}
+
+bool
+semsg_is_full_path(SemsgText name)
+{
+	return name.length > 0 && (name.data[0] == '/' || semsg_starts_with_scheme(name));
 }
 
 static size_t

@@ -28,5 +28,6 @@ extern bool semsg_column_parse(const SemsgFieldSpec *field, SemsgText text, Sems
 
 extern bool semsg_is_utf8(SemsgText text);
 extern bool semsg_is_digits(SemsgText text);
+extern bool semsg_is_full_path(SemsgText name); /* or a URL */
 
 #endif

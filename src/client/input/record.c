@@ -33,12 +33,6 @@ semsg_line_is_filler(SemsgText line)
 	return marks == line.length || line.data[0] == '#' || is_row_count(line);
 }
 
-bool
-semsg_is_full_path(SemsgText name)
-{
-	return name.length > 0 && (name.data[0] == '/' || semsg_starts_with_scheme(name));
-}
-
 /* Gives the words that are too many to the file's name, unless they could be another field's. */
 static void
 join_name(const SemsgLayout *layout, const SemsgCommand *shape, SemsgCells *cells)

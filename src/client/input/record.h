@@ -24,6 +24,4 @@ extern bool semsg_layout_apply(const SemsgLayout *layout, const SemsgCommand *sh
 /* Whether a line is empty, a comment, or one of the rules and the count that psql prints. */
 extern bool semsg_line_is_filler(SemsgText line);
 
-extern bool semsg_is_full_path(SemsgText name);
-
 #endif

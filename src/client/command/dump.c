@@ -1,0 +1,175 @@
+/*
+ * dump.c
+ *		Checks the rows of a storage dump, and prints them or streams them into COPY.
+ */
+#include "client/command/dump.h"
+
+#include "client/command/json.h"
+#include "client/input/columns.h"
+#include "protocol/buffer.h"
+
+#define COPY_CHUNK 65536
+
+typedef struct Loader
+{
+	PGconn *connection;
+	bool takes_raw_bytes;
+	SemsgBuffer copy;
+	bool copy_failed;
+	SemsgNameSpace *last_name;
+} Loader;
+
+static bool
+check_row(const SemsgValue *values, SemsgError *error)
+{
+	SemsgNameSpace space;
+	SemsgText normal;
+
+	for (int i = 0; i < semsg_dump_shape.field_count; i++)
+	{
+		const char *column = semsg_dump_shape.fields[i].column;
+
+		if (values[i].type != SEMSG_STRING)
+			continue;
+		if (values[i].text.length > SEMSG_MAX_NAME)
+			return semsg_fail(error, "%s is longer than %d bytes", column, SEMSG_MAX_NAME);
+		if (memchr(values[i].text.data, '\0', values[i].text.length))
+			return semsg_fail(error, "%s contains a NUL byte", column);
+	}
+	if (values[SEMSG_DUMP_FILENAME].type != SEMSG_STRING)
+		return semsg_fail(error, "filename is missing");
+	return semsg_name_normalize(values[SEMSG_DUMP_FILENAME].text, &space, &normal, error);
+}
+
+static bool
+print_row(SemsgRows *rows, SemsgValue *values, SemsgError *error)
+{
+	return check_row(values, error) && (semsg_json_write_row(stdout, rows->shape, values, NULL) ||
+										semsg_fail(error, "could not print it: %m"));
+}
+
+/* In COPY's text format.  A byte that the database cannot hold becomes the four characters \xNN. */
+static void
+append_text(Loader *loader, SemsgText text)
+{
+	bool is_valid = loader->takes_raw_bytes || semsg_is_utf8(text);
+	uint32_t code_point;
+	char escape[8];
+
+	while (text.length > 0)
+	{
+		size_t length = 0;
+
+		while (is_valid && length < text.length && (unsigned char) text.data[length] >= ' ' &&
+			   text.data[length] != '\\')
+			length++;
+		if (!is_valid && (unsigned char) text.data[0] >= 0x80)
+			length = semsg_text_character(text, &code_point);
+		if (length > 0)
+			semsg_buffer_append(&loader->copy, text.data, length);
+		else
+		{
+			unsigned char byte = (unsigned char) text.data[length++];
+			int size = snprintf(escape, sizeof(escape), byte < 0x80 ? "\\%03o" : "\\\\x%02x", byte);
+
+			semsg_buffer_append(&loader->copy, escape, (size_t) size);
+		}
+		text = semsg_text_from(text, length);
+	}
+}
+
+/* The reason for a failure comes at the end of the COPY. */
+static void
+flush_copy(Loader *loader)
+{
+	SemsgBuffer *copy = &loader->copy;
+
+	if (copy->length > 0 && PQputCopyData(loader->connection, copy->data, (int) copy->length) != 1)
+		loader->copy_failed = true;
+	semsg_buffer_reset(copy);
+}
+
+static bool
+copy_row(SemsgRows *rows, SemsgValue *values, SemsgError *error)
+{
+	Loader *loader = rows->context;
+	char digits[SEMSG_INTEGER_SIZE];
+
+	if (!check_row(values, error))
+		return false;
+	*semsg_put_text(loader->last_name->data, values[SEMSG_DUMP_FILENAME].text) = '\0';
+	for (int i = 0; i < rows->shape->field_count; i++)
+	{
+		if (values[i].type == SEMSG_NULL)
+			semsg_buffer_append(&loader->copy, "\\N", 2);
+		else
+			append_text(loader, values[i].type == SEMSG_STRING
+									? values[i].text
+									: semsg_text_from_integer(values[i].number, digits));
+		semsg_buffer_append_byte(&loader->copy, i + 1 < rows->shape->field_count ? '\t' : '\n');
+	}
+	if (loader->copy.failed)
+		return semsg_fail_out_of_memory(error);
+	if (loader->copy.length >= COPY_CHUNK)
+		flush_copy(loader);
+	return true;
+}
+
+static bool
+read_dump(SemsgRows *rows, FILE *file, SemsgError *error)
+{
+	rows->shape = &semsg_dump_shape;
+	if (!semsg_read_input(rows, file, error))
+		return false;
+	if (rows->taken > 0)
+		return true;
+	semsg_fail(error, "%s lists no files", rows->name);
+	return semsg_hint(error, "It would make every file look lost. Was it written to the end?");
+}
+
+bool
+semsg_dump_print(SemsgRows *rows, FILE *file, SemsgError *error)
+{
+	rows->take = print_row;
+	return read_dump(rows, file, error);
+}
+
+static bool
+end_copy(Loader *loader, SemsgError *error)
+{
+	PGconn *connection = loader->connection;
+
+	flush_copy(loader);
+	PQputCopyEnd(connection, loader->copy_failed ? "some rows could not be sent" : NULL);
+
+	PGresult *result = semsg_database_check(connection, PQgetResult(connection), error);
+	bool ok = result != NULL;
+
+	PQclear(result);
+	return ok;
+}
+
+bool
+semsg_dump_load(PGconn *connection, SemsgRows *rows, FILE *file, SemsgNameSpace *last_name,
+				SemsgError *error)
+{
+	const char *encoding = pg_encoding_to_char(PQclientEncoding(connection));
+	Loader loader = {.connection = connection,
+					 .takes_raw_bytes = strcmp(encoding, "SQL_ASCII") == 0,
+					 .last_name = last_name};
+
+	rows->take = copy_row;
+	rows->context = &loader;
+
+	bool ok = semsg_database_run(connection,
+								 "CREATE TABLE " SEMSG_DUMP_TABLE " (filename text, size bigint,"
+								 " checksum text, mode int, username text)",
+								 error) &&
+			  semsg_database_run(connection, "COPY " SEMSG_DUMP_TABLE " FROM STDIN", error) &&
+			  read_dump(rows, file, error) && end_copy(&loader, error) &&
+			  semsg_database_run(connection, "ANALYZE " SEMSG_DUMP_TABLE, error);
+
+	rows->context = NULL;
+	semsg_buffer_free(&loader.copy);
+	return ok;
+}

@@ -1,0 +1,88 @@
+/*
+ * reading.c
+ *		Opens a list or a dump, and names its bad lines.
+ */
+#include "client/command/reading.h"
+
+#include <inttypes.h>
+
+#include "security/openssl_error.h"
+
+#define MAX_BAD_LINES 100
+
+const char semsg_input_help[] =
+	"\nInput, which may be compressed with gzip or bzip2:\n"
+	"      --format FORMAT     plain, csv, json, nul or syncat (told from content)\n"
+	"      --columns A,B,-     the columns in order, with - for one to ignore\n"
+	"      --skip LINES        leave out so many lines at the start\n"
+	"      --encoding NAME     such as UTF-16 or windows-1252, or bytes (UTF-8)\n"
+	"      --dry-run           only print what was read, as JSON lines\n";
+
+bool
+semsg_input_option(int option, SemsgRows *rows, SemsgError *error)
+{
+	switch (option)
+	{
+		case SEMSG_OPTION_FORMAT:
+			return semsg_format_parse(optarg, &rows->format, error);
+		case SEMSG_OPTION_ENCODING:
+			rows->encoding = optarg;
+			return true;
+		case SEMSG_OPTION_COLUMNS:
+			rows->columns = optarg;
+			return true;
+		case SEMSG_OPTION_SKIP:
+			return semsg_number_option("skip", 0, INT32_MAX, &rows->skip, error);
+		default:
+			return semsg_unknown_option(error);
+	}
+}
+
+static void
+note_input(SemsgRows *rows, const char *remark)
+{
+	semsg_say("%s: %s", rows->name, remark);
+}
+
+static bool
+name_bad_line(SemsgRows *rows, int64_t line, const SemsgError *error)
+{
+	static char last_hint[sizeof(error->hint)];
+
+	semsg_say("%s, line %" PRId64 ": %s", rows->name, line, error->message);
+	if (error->hint[0] && strcmp(error->hint, last_hint) != 0)
+		semsg_say("hint: %s", (char *) memcpy(last_hint, error->hint, sizeof(last_hint)));
+	return rows->rejected < MAX_BAD_LINES;
+}
+
+FILE *
+semsg_open_input(SemsgRows *rows, SemsgError *error)
+{
+	rows->note = note_input;
+	rows->reject = name_bad_line;
+	if (strcmp(rows->name, "-") == 0)
+	{
+		rows->name = "standard input";
+		return stdin;
+	}
+
+	FILE *file = fopen(rows->name, "re");
+
+	if (!file)
+		semsg_fail(error, "could not open \"%s\": %m", rows->name);
+	return file;
+}
+
+bool
+semsg_read_input(SemsgRows *rows, FILE *file, SemsgError *error)
+{
+	bool ok = semsg_rows_read(rows, file, error);
+
+	(void) fclose(file);
+	if (!ok)
+		return semsg_fail_within(error, "%s", rows->name);
+	return rows->rejected == 0 ||
+		   semsg_fail(error, "%s has %s%" PRId64 " bad line%s, so nothing was done", rows->name,
+					  rows->stopped ? "at least " : "", rows->rejected,
+					  rows->rejected == 1 ? "" : "s");
+}

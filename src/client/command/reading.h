@@ -1,0 +1,29 @@
+/*
+ * reading.h
+ *		How "send" and "compare" are told to read their input, and how they report on it.
+ */
+#ifndef SEMSG_READING_H
+#define SEMSG_READING_H
+
+#include "client/command/cli.h"
+#include "client/input/rows.h"
+
+#define SEMSG_INPUT_OPTIONS                                                                        \
+	SEMSG_VALUE_OPTION("format", SEMSG_OPTION_FORMAT),                                             \
+		SEMSG_VALUE_OPTION("encoding", SEMSG_OPTION_ENCODING),                                     \
+		SEMSG_VALUE_OPTION("columns", SEMSG_OPTION_COLUMNS),                                       \
+		SEMSG_VALUE_OPTION("skip", SEMSG_OPTION_SKIP),                                             \
+		SEMSG_FLAG_OPTION("dry-run", SEMSG_OPTION_DRY_RUN)
+
+extern const char semsg_input_help[];
+
+/* Takes getopt's result and optarg.  --dry-run is left to the subcommand. */
+extern bool semsg_input_option(int option, SemsgRows *rows, SemsgError *error);
+
+/* Opens rows->name, which is "-" for standard input, and sets "note" and "reject" to report. */
+extern FILE *semsg_open_input(SemsgRows *rows, SemsgError *error);
+
+/* Reads the file and closes it.  Fails if any line is bad. */
+extern bool semsg_read_input(SemsgRows *rows, FILE *file, SemsgError *error);
+
+#endif
