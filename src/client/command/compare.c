@@ -128,8 +128,7 @@ start_run(Compare *compare, SemsgError *error)
 	return true;
 }
 
-/* A run that did not finish, or that had nothing to compare, would look like one without findings.
- */
+/* A run that did not finish, or had nothing to compare, would look like one without findings. */
 static bool
 check_run(Compare *compare, SemsgError *error)
 {
@@ -155,8 +154,7 @@ check_run(Compare *compare, SemsgError *error)
 	return semsg_hint(error, "Check --prefix. --dry-run shows the dump's names.");
 }
 
-/* A path is put on a URL prefix's host, and a relative name under the prefix, so only like is told
- * from like. */
+/* Only where both are paths or both URLs: the server completes the other names from the prefix. */
 static bool
 is_outside(SemsgText given, SemsgText normal, SemsgText prefix)
 {

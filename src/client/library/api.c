@@ -80,8 +80,7 @@ gather_settings(SemsgSettings *settings, const char *urls, const char *name, boo
 		   (!settings->plugin || refuse_plugin(settings->plugin, error));
 }
 
-/* A signal handler that calls exit() may have interrupted a call, whose lock is then not to be had.
- */
+/* A signal handler that calls exit() may have interrupted a call that holds the lock. */
 static void
 terminate_at_exit(void)
 {
