@@ -76,7 +76,7 @@ typedef enum SemsgFieldKind
 #define SEMSG_WRITES_GROUP 0x08
 #define SEMSG_WRITES_AVAILABILITY 0x10
 #define SEMSG_WRITES_EXISTENCE 0x20
-#define SEMSG_WRITES_ALL 0x3f
+#define SEMSG_WRITES_ALL (2 * SEMSG_WRITES_EXISTENCE - 1)
 
 typedef struct SemsgFieldSpec
 {

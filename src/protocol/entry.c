@@ -33,13 +33,8 @@ check_name(const SemsgFieldSpec *field, SemsgText name, SemsgError *error)
 	SemsgNameSpace space;
 	SemsgText normal;
 
-	if (semsg_name_normalize(name, &space, &normal, error))
-		return true;
-
-	SemsgError cause = *error;
-
-	semsg_fail(error, "invalid %s: %s", field->column, cause.message);
-	return semsg_hint(error, "%s", cause.hint);
+	return semsg_name_normalize(name, &space, &normal, error) ||
+		   semsg_fail_within(error, "invalid %s", field->column);
 }
 
 static bool

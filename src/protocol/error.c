@@ -6,6 +6,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "protocol/text.h"
 
@@ -49,5 +50,23 @@ semsg_hint(SemsgError *error, const char *format, ...)
 	va_start(arguments, format);
 	format_line(error->hint, sizeof(error->hint), format, arguments);
 	va_end(arguments);
+	return false;
+}
+
+bool
+semsg_fail_within(SemsgError *error, const char *format, ...)
+{
+	if (error->out_of_memory)
+		return false;
+
+	SemsgError cause = *error;
+	char context[sizeof(error->message)];
+	va_list arguments;
+
+	va_start(arguments, format);
+	(void) vsnprintf(context, sizeof(context), format, arguments);
+	va_end(arguments);
+	semsg_fail(error, "%s: %s", context, cause.message);
+	memcpy(error->hint, cause.hint, sizeof(error->hint));
 	return false;
 }

@@ -22,4 +22,8 @@ extern bool semsg_fail_out_of_memory(SemsgError *error);
 extern bool semsg_hint(SemsgError *error, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
+/* Puts "context: " in front of the message, and keeps the rest.  Returns false. */
+extern bool semsg_fail_within(SemsgError *error, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
 #endif

@@ -104,17 +104,11 @@ semsg_crls_free(SemsgCrls *crls)
 	sk_X509_CRL_pop_free(crls, X509_CRL_free);
 }
 
-bool
-semsg_certificate_is_proxy(X509 *certificate)
-{
-	return (X509_get_extension_flags(certificate) & EXFLAG_PROXY) != 0;
-}
-
 int
 semsg_chain_end_entity(const SemsgCertificates *chain)
 {
 	for (int i = 0; i < sk_X509_num(chain); i++)
-		if (!semsg_certificate_is_proxy(sk_X509_value(chain, i)))
+		if (!(X509_get_extension_flags(sk_X509_value(chain, i)) & EXFLAG_PROXY))
 			return i;
 	return -1;
 }

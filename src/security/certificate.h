@@ -26,8 +26,6 @@ extern SemsgCertificates *semsg_pem_ca_certificates(SemsgText pem, SemsgError *e
 extern void semsg_certificates_free(SemsgCertificates *certificates);
 extern void semsg_crls_free(SemsgCrls *crls);
 
-extern bool semsg_certificate_is_proxy(X509 *certificate);
-
 /* The position of the first certificate that is no proxy, or -1. */
 extern int semsg_chain_end_entity(const SemsgCertificates *chain);
 

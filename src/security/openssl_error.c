@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 void
 semsg_openssl_begin(void)
@@ -35,22 +34,4 @@ semsg_openssl_fail(SemsgError *error, const char *format, ...)
 	(void) vsnprintf(what, sizeof(what), format, arguments);
 	va_end(arguments);
 	return reason ? semsg_fail(error, "%s: %s", what, reason) : semsg_fail(error, "%s", what);
-}
-
-bool
-semsg_fail_within(SemsgError *error, const char *format, ...)
-{
-	if (error->out_of_memory)
-		return false;
-
-	SemsgError cause = *error;
-	char context[sizeof(error->message)];
-	va_list arguments;
-
-	va_start(arguments, format);
-	(void) vsnprintf(context, sizeof(context), format, arguments);
-	va_end(arguments);
-	semsg_fail(error, "%s: %s", context, cause.message);
-	memcpy(error->hint, cause.hint, sizeof(error->hint));
-	return false;
 }

@@ -18,8 +18,4 @@ extern void semsg_openssl_begin(void);
 extern bool semsg_openssl_fail(SemsgError *error, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
-/* Puts "context: " in front of the message, and keeps the rest.  Returns false. */
-extern bool semsg_fail_within(SemsgError *error, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
-
 #endif

@@ -7,8 +7,6 @@
  */
 #include "security/revocation.h"
 
-#include "security/openssl_error.h"
-
 #define FETCH_HINT "Fetch the CA's current revocation list, for example with fetch-crl."
 #define NEVER INT64_MAX
 

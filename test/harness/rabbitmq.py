@@ -21,7 +21,7 @@ from pika.adapters.blocking_connection import BlockingChannel
 
 from .broker import Broker
 from .pki import Authority
-from .process import Daemon, run
+from .process import Daemon
 from .scratch import free_port, unique_name, write_file
 
 # pika logs each failed connection as well as raising it.
@@ -116,7 +116,6 @@ class RabbitMQ(Broker):
             "RABBITMQ_LOGS": "-",
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS":
                 "-start_epmd false +S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none",
-            "RABBITMQ_CTL_ERL_ARGS": "-start_epmd false",
             "RUNNING_UNDER_SYSTEMD": "true",  # the script then execs, so its pid is the broker's
         }
 
@@ -204,8 +203,3 @@ class RabbitMQ(Broker):
         with self.channel() as channel:
             channel.exchange_declare(exchange.name, kind, durable=True)
         return exchange
-
-    def ctl(self, *arguments: str) -> str:
-        """Run rabbitmqctl on this node, for what AMQP cannot do, such as raising an alarm."""
-        return run([self._scripts / "rabbitmqctl", *arguments], as_server=True, cwd=self.folder,
-                   env=self._environment).stdout

@@ -10,7 +10,6 @@
 
 #include "client/command/dump.h"
 #include "client/input/columns.h"
-#include "security/openssl_error.h"
 
 /* As diff has them. */
 #define EXIT_DIFFERENT 1

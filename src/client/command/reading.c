@@ -6,8 +6,6 @@
 
 #include <inttypes.h>
 
-#include "security/openssl_error.h"
-
 #define MAX_BAD_LINES 100
 
 const char semsg_input_help[] =

@@ -15,7 +15,6 @@
 #include "client/common/fields.h"
 #include "client/common/sender.h"
 #include "client/input/columns.h"
-#include "security/openssl_error.h"
 #include "transport/clock.h"
 
 #define EXIT_NOT_ACCEPTED 1

@@ -12,7 +12,6 @@
 
 #include "client/common/lines.h"
 #include "protocol/buffer.h"
-#include "security/openssl_error.h"
 
 typedef enum Use
 {
