@@ -1,19 +1,19 @@
 """What capturing costs the writer, with the publisher paused."""
 
+import contextlib
 import re
-from collections.abc import Callable
 from functools import partial
 from statistics import median
-from typing import TypeVar
 
 import outboxes
 from harness.site import Site
 from lab import ATTACH, Lab, seconds
 from report import Measure, ratio
 
-T = TypeVar("T")
-
-PGBENCH_SECONDS = 5
+# Many short turns, so that the machine's changing speed falls on every peer alike.
+TURNS_PER_ROUND = 5
+TURN_SECONDS = 2
+WARM_UP_SECONDS = 6
 PGBENCH_SCRIPT = """\\set n random(1, {rows})
 UPDATE files SET mode = mode # 16 WHERE path = file_path(:n);
 """
@@ -27,15 +27,6 @@ SET_UPS = {
 }
 
 
-def with_each_trigger(lab: Lab, what: str, work: Callable[[Site], T]) -> dict[str, list[T]]:
-    def run(set_up: str) -> T:
-        with lab.database(lab.catalogue) as database:
-            database.execute(set_up)
-            return work(database)
-
-    return lab.alternate(what, {name: partial(run, sql) for name, sql in SET_UPS.items()})
-
-
 def bulk_update(database: Site) -> tuple[float, float]:
     """The seconds and the bytes of WAL that a chmod of every file takes."""
     start = database.value("SELECT pg_current_wal_insert_lsn()::text")
@@ -44,7 +35,12 @@ def bulk_update(database: Site) -> tuple[float, float]:
 
 
 def bulk(lab: Lab) -> list[Measure]:
-    runs = with_each_trigger(lab, "bulk UPDATE", bulk_update)
+    def run(set_up: str) -> tuple[float, float]:
+        with lab.database(lab.catalogue) as database:
+            database.execute(set_up)
+            return bulk_update(database)
+
+    runs = lab.alternate("bulk UPDATE", {name: partial(run, sql) for name, sql in SET_UPS.items()})
     times = {name: [elapsed for elapsed, _ in results] for name, results in runs.items()}
     bare_wal = median(wal for _, wal in runs.pop("no trigger"))
     added = {name: [(wal - bare_wal) / lab.rows for _, wal in results]
@@ -63,14 +59,17 @@ def single_row(lab: Lab) -> list[Measure]:
             database.name, stdin=PGBENCH_SCRIPT.format(rows=lab.rows))
         return float(re.findall(r"tps = ([\d.]+)", output.stdout)[0])
 
-    def rate(database: Site) -> float:
-        database.execute(f"ALTER DATABASE {database.name} SET synchronous_commit = off")
-        # Else reading pages in, and their first images in the WAL, would hide the triggers' cost.
-        database.execute("CREATE EXTENSION pg_prewarm")
-        database.execute("SELECT pg_prewarm('files'), pg_prewarm('files_pkey')")
-        pgbench(database, PGBENCH_SECONDS // 2)
-        return pgbench(database, PGBENCH_SECONDS)
-
-    rates = with_each_trigger(lab, "single rows", rate)
+    with contextlib.ExitStack() as stack:
+        databases = {name: stack.enter_context(lab.database(lab.catalogue)) for name in SET_UPS}
+        for name, database in databases.items():
+            database.execute(SET_UPS[name])
+            database.execute(f"ALTER DATABASE {database.name} SET synchronous_commit = off")
+            # Else reading pages in, and their first images in the WAL, would hide the cost.
+            database.execute("CREATE EXTENSION pg_prewarm")
+            database.execute("SELECT pg_prewarm('files'), pg_prewarm('files_pkey')")
+            pgbench(database, WARM_UP_SECONDS)
+        turns = {name: partial(pgbench, database, TURN_SECONDS)
+                 for name, database in databases.items()}
+        rates = lab.alternate("single rows", turns, TURNS_PER_ROUND)
     return [Measure("Single-row transactions", "a second", rates, "at least 0.85x",
                     ratio(rates, "semsg", "no trigger") >= 0.85, "no trigger")]

@@ -126,12 +126,13 @@ class Lab(contextlib.ExitStack):
         database.execute("SELECT semsg.subscribe('in', 'main', %s)", [queue.address])
         database.wait_for("SELECT state FROM semsg.status", "up")
 
-    def alternate(self, what: str, peers: Mapping[str, Callable[[], T]]) -> dict[str, list[T]]:
-        """Run each peer once a round, each round starting with another."""
+    def alternate(self, what: str, peers: Mapping[str, Callable[[], T]],
+                  turns_per_round: int = 1) -> dict[str, list[T]]:
+        """Run each peer once a turn, each turn starting with another."""
         names = list(peers)
         results: dict[str, list[T]] = {name: [] for name in names}
-        for round_number in range(self.rounds):
-            first = round_number % len(names)
+        for turn in range(self.rounds * turns_per_round):
+            first = turn % len(names)
             for name in names[first:] + names[:first]:
                 results[name].append(peers[name]())
                 progress(f"{what}, {name}: {results[name][-1]}")
