@@ -43,6 +43,19 @@ SELECT * FROM found(semsg.compare('dump', '/data', :'dumped_at', attributes => '
 SELECT findings, in_flight FROM last_run;
 SELECT * FROM found(semsg.compare('dump', '/data', now(), attributes => '{mode}'));
 
+-- A sender cannot hide a finding with an entry that it is not trusted for, early or not.
+SELECT semsg.trust(regress.dn('catalogue'), '{Chmod}', '{/data/size,/data/spelled}');
+SELECT semsg.subscribe('in', 'main', '/queue/regress', gap_timeout => '0', replace => true);
+SELECT semsg.notify_chmod('/data/lost', '600'), semsg.notify_chmod('/data/size', '600');
+SELECT * FROM regress.deliver();
+SELECT semsg.subscribe('in', 'main', '/queue/regress', gap_timeout => '1 hour', replace => true);
+SELECT semsg.notify_deleted('/missed');
+SELECT command FROM regress.send();
+SELECT semsg.notify_chmod('/data/both', '600');
+SELECT * FROM regress.deliver();
+TRUNCATE semsg_internal.sent_message;
+SELECT * FROM found(semsg.compare('dump', '/data', :'dumped_at', attributes => '{size,mode}'));
+
 -- Paths and URLs meet through a name map, or through the prefix's host.
 TRUNCATE dump;
 INSERT INTO dump VALUES ('root://SE.example.org:1094//pnfs/lost'), ('/data/sum'), ('/data/dark');
@@ -56,6 +69,16 @@ SELECT semsg.set_listing('urls', $$SELECT 'srm://se.example.org:8443/srm/manager
 SELECT * FROM found(semsg.compare('dump', 'srm://se.example.org/data'));
 SELECT name, relation FROM semsg.listings ORDER BY 1;
 
+-- A name means one listing.
+CREATE SCHEMA regress_other CREATE TABLE files (path text, mode int);
+SELECT semsg.attach('regress_other.files', 'path', mode => 'mode');
+SELECT semsg.compare('dump', listing => 'files');
+SELECT semsg.set_listing('files', $$SELECT text '/data/sum' AS filename$$);
+SELECT semsg.compare('dump', listing => 'files') > 0 AS compared;
+SELECT files_here FROM last_run;
+SELECT semsg.remove_listing('files');
+DROP SCHEMA regress_other CASCADE;
+
 -- A bad listing is refused when it is supplied.
 SELECT semsg.set_listing('bad', 'SELECT path FROM files');
 SELECT semsg.set_listing('bad', 'SELECT path AS filename, owner AS available FROM files');
@@ -65,11 +88,24 @@ SELECT semsg.remove_listing('bad');
 -- An administrator's listings and dumps are read with that role's own rights.
 CREATE ROLE regress_semsg_admin;
 SELECT semsg.grant_access('regress_semsg_admin', 'admin');
+CREATE FUNCTION paths() RETURNS SETOF text LANGUAGE sql SET search_path = public AS 'SELECT path FROM files';
+SELECT semsg.set_listing('called', 'SELECT public.paths() AS filename');
 SET ROLE regress_semsg_admin;
 SELECT semsg.set_listing('theirs', 'SELECT path AS filename FROM files');
 SELECT semsg.compare('dump');
-CREATE TEMP TABLE own_dump (filename text);
+CREATE TEMP TABLE own_dump (filename text PRIMARY KEY);
 SELECT count(*) FROM found(semsg.compare('own_dump'));
+
+-- Another role's listing does not run where a temporary object could get it to call their code.
+CREATE TEMP VIEW files AS SELECT '/' || current_user AS path;
+SELECT * FROM found(semsg.compare('own_dump', listing => 'called'));
+DROP VIEW files;
+CREATE DOMAIN pg_temp.checked AS text CHECK (VALUE <> '');
+SELECT semsg.compare('own_dump', listing => 'called');
+DROP DOMAIN pg_temp.checked;
+SELECT semsg.remove_listing('called');
+
+-- Nor can they change one, and keep its owner.
 UPDATE semsg_internal.listing SET query = 'SELECT rolpassword AS filename FROM pg_authid';
 SELECT semsg.compare('own_dump');
 SELECT semsg.remove_listing('urls');

@@ -3,7 +3,7 @@
  *		Seals one batch of a listing.
  *
  * The batch is read in a snapshot whose outbox has just been drained.  So every change that it
- *shows has gone before it, and every change that it does not show comes after.
+ * shows has gone before it, and every change that it does not show comes after.
  */
 #include "postgres.h"
 

@@ -7,8 +7,10 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/params.h"
 #include "parser/parse_coerce.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -270,8 +272,11 @@ query_for(const SemsgScan *scan)
 {
 	if (scan->batch_size == 0)
 		return psprintf("SELECT * FROM (%s\n) listing", scan->source.query);
+
+	/* A batch is held in memory.  A query may well give some more rows than it is asked for. */
 	if (scan->source.batch_query)
-		return psprintf("SELECT * FROM (%s\n) listing ORDER BY batch_key",
+		return psprintf("SELECT * FROM (%s\n) listing "
+						"ORDER BY batch_key FETCH FIRST (4 * $3) ROWS WITH TIES",
 						scan->source.batch_query);
 	return psprintf("SELECT filename::text AS batch_key, * FROM (%s\n) listing "
 					"WHERE filename IS NOT NULL AND ($2 IS NULL OR filename::text > $2) "
@@ -306,6 +311,10 @@ read_rows(SemsgScan *scan, const char *sql)
 														  ALLOCSET_DEFAULT_SIZES)};
 	SPIExecuteOptions options = {
 		.params = parameters_for(scan), .read_only = true, .dest = &reader.receiver};
+
+	if (!is_member_of_role(GetOuterUserId(), scan->source.owner))
+		semsg_plain_query("SELECT semsg_internal.refuse_temporary_code()");
+
 	SemsgRights saved = semsg_become_owner(scan->source.owner, scan->source.schema);
 
 	/* Callers may have turned these off for queries of their own. */

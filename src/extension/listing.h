@@ -1,6 +1,6 @@
 /*
  * listing.h
- *		Reads the files of a listing or a dump.  80-listings.sql has the contract.
+ *		Reads the files of a listing or a dump.  docs/drift.md has the contract.
  */
 #ifndef SEMSG_LISTING_H
 #define SEMSG_LISTING_H

@@ -24,7 +24,7 @@ advance(void *run)
 
 /* An error in clearing up, or a lock conflict, is the worker's: it backs off and tries again. */
 static void
-fail(int64 run, ErrorData *error)
+fail(int64 run, ErrorData *error, TimestampTz began)
 {
 	semsg_begin_work("ending a run");
 	if (semsg_is_lock_conflict(error) ||
@@ -32,10 +32,9 @@ fail(int64 run, ErrorData *error)
 					SQL_INT(run))
 				.count > 0)
 		ReThrowError(error);
-	semsg_query("SELECT semsg_internal.fail_run($1, $2, $3)", SQL_INT(run),
+	semsg_query("SELECT semsg_internal.fail_run($1, $2, $3, $4)", SQL_INT(run),
 				SQL_STRING(error->message),
-				SQL_BOOL(error->sqlerrcode == ERRCODE_PROTOCOL_VIOLATION ||
-						 error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED));
+				SQL_BOOL(error->sqlerrcode == ERRCODE_PROTOCOL_VIOLATION), SQL_TIME(began));
 	semsg_commit_work(false);
 }
 
@@ -58,10 +57,11 @@ serve(List *endpoints pg_attribute_unused(), uint32 news pg_attribute_unused())
 	if (!semsg_has_passed(due))
 		return due;
 
+	TimestampTz began = GetCurrentTimestamp();
 	ErrorData *error = semsg_attempt(advance, &run);
 
 	if (error)
-		fail(run, error);
+		fail(run, error, began);
 	return 0;
 }
 

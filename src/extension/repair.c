@@ -16,14 +16,6 @@
 #include "extension/receive.h"
 #include "extension/seal.h"
 
-/* The rows of the plan, from first to before end, that hold one command or one round. */
-typedef struct Part
-{
-	const SemsgRows *plan;
-	int first;
-	int end;
-} Part;
-
 static SemsgEntry
 planned_entry(const SemsgRows *plan, int row)
 {
@@ -37,19 +29,19 @@ planned_entry(const SemsgRows *plan, int row)
 }
 
 static int
-add_part(SemsgBatcher *batcher, void *argument)
+add_plan(SemsgBatcher *batcher, void *argument)
 {
-	const Part *part = argument;
+	const SemsgRows *plan = argument;
 	SemsgError error;
 
-	for (int row = part->first; row < part->end; row++)
+	for (int row = 0; row < plan->count; row++)
 	{
-		SemsgEntry entry = planned_entry(part->plan, row);
+		SemsgEntry entry = planned_entry(plan, row);
 
 		if (!semsg_batcher_add(batcher, &entry, &error))
 			semsg_raise(ERRCODE_INVALID_PARAMETER_VALUE, &error);
 	}
-	return part->end - part->first;
+	return plan->count;
 }
 
 static SemsgItem
@@ -64,35 +56,41 @@ item_for(SemsgEntry entry)
 	return (SemsgItem){.entry = entry, .name = semsg_copy_text(semsg_local_name(name))};
 }
 
-/* Shortens the part to its first command.  Returns how many entries were applied. */
-static int
-apply_part(Part *part, int64 run, const char *sender)
+/* Of a finding's several entries, the one to show is one that did not work, or else one that did.
+ */
+static void
+note_outcome(int64 run, int64 finding, const SemsgItem *item)
 {
-	SemsgItem *items = palloc((part->end - part->first) * sizeof(SemsgItem));
+	const char *outcome = item->outcome == SEMSG_DEAD_LETTER ? psprintf("failed: %s", item->detail)
+															 : semsg_outcome_name(item->outcome);
+
+	semsg_query("UPDATE semsg_internal.finding SET applied = $3 WHERE (run, id) = ($1, $2)"
+				"  AND coalesce(applied = 'unchanged' OR applied = 'applied' AND $3 <> 'unchanged',"
+				"               true)",
+				SQL_INT(run), SQL_INT(finding), SQL_STRING(outcome));
+}
+
+/* Returns how many entries were applied.  A finding has at most one of each command. */
+static int
+apply_plan(const SemsgRows *plan, int64 run, const char *sender)
+{
+	SemsgItem *items = palloc(plan->count * sizeof(SemsgItem));
 	int applied = 0;
-	int count = 0;
+	int first = 0;
 
-	for (; part->first + count < part->end; count++)
+	for (int row = 0; row < plan->count; row++)
+		items[row] = item_for(planned_entry(plan, row));
+	for (int end = 1; end <= plan->count; end++)
 	{
-		items[count] = item_for(planned_entry(part->plan, part->first + count));
-		if (items[count].entry.command != items[0].entry.command)
-			break;
+		if (end < plan->count && items[end].entry.command == items[first].entry.command)
+			continue;
+		semsg_run_handlers(&(SemsgReceiver){0}, sender, items + first, end - first);
+		first = end;
 	}
-	part->end = part->first + count;
-	semsg_run_handlers(&(SemsgReceiver){0}, sender, items, count);
-
-	for (int i = 0; i < count; i++)
+	for (int row = 0; row < plan->count; row++)
 	{
-		const char *outcome = items[i].outcome == SEMSG_DEAD_LETTER
-								  ? psprintf("failed: %s", items[i].detail)
-								  : semsg_outcome_name(items[i].outcome);
-
-		/* Of a finding's several entries, one that did not work is the one to show. */
-		semsg_query("UPDATE semsg_internal.finding SET applied = $3 WHERE (run, id) = ($1, $2)"
-					"  AND coalesce(applied IN ('applied', 'unchanged'), true)",
-					SQL_INT(run), SQL_INT(semsg_get_int(part->plan, part->first + i, 0)),
-					SQL_STRING(outcome));
-		applied += items[i].outcome == SEMSG_APPLIED;
+		note_outcome(run, semsg_get_int(plan, row, 0), &items[row]);
+		applied += items[row].outcome == SEMSG_APPLIED;
 	}
 	return applied;
 }
@@ -101,27 +99,33 @@ PG_FUNCTION_INFO_V1(semsg_repair);
 Datum
 semsg_repair(PG_FUNCTION_ARGS)
 {
-	SemsgRows plan = semsg_query(
-		"SELECT * FROM semsg_internal.plan_repair($1, lower(btrim($2)), $3, $4, $5, $6, $7)",
+	SemsgRows planned = semsg_query(
+		"SELECT * FROM semsg_internal.plan_repair($1, $2, $3, $4, $5, $6, $7)",
 		SQL_ARGUMENT(0, INT8OID), SQL_ARGUMENT(1, TEXTOID), SQL_ARGUMENT(2, TEXTARRAYOID),
 		SQL_ARGUMENT(3, TEXTARRAYOID), SQL_ARGUMENT(4, INT8ARRAYOID), SQL_ARGUMENT(5, TEXTOID),
 		SQL_ARGUMENT(6, FLOAT8OID));
-	SemsgRows run = semsg_query("SELECT lower(btrim($2)) = 'apply', coalesce(peer, '') "
-								"FROM semsg_internal.run WHERE id = $1",
-								SQL_ARGUMENT(0, INT8OID), SQL_ARGUMENT(1, TEXTOID));
+	bool applying = semsg_get_bool(&planned, 0, 0);
+	const char *peer = semsg_get_string(&planned, 0, 1);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "semsg repair", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	int64 run = PG_GETARG_INT64(0);
+	int64 last_finding = 0;
 	int64 done = 0;
 
-	for (Part part = {&plan, 0, 0}; part.first < plan.count; part.first = part.end)
+	/* There may be many millions of findings, so only a message's worth is in memory at a time. */
+	for (;; MemoryContextReset(scratch))
 	{
-		part.end = Min(part.first + SEMSG_MAX_ENTRIES, plan.count);
-		if (semsg_get_bool(&run, 0, 0))
-			done += apply_part(&part, PG_GETARG_INT64(0), semsg_get_string(&run, 0, 1));
-		else
-			done += semsg_seal_round_with(NULL, add_part, &part).entries;
-		MemoryContextReset(scratch);
+		SemsgRows plan =
+			semsg_query("SELECT * FROM semsg_internal.take_planned($1, $2, $3, $4)", SQL_INT(run),
+						SQL_INT(last_finding), SQL_INT(SEMSG_MAX_ENTRIES), SQL_BOOL(applying));
+
+		if (plan.count == 0)
+			break;
+		for (int row = 0; row < plan.count; row++)
+			last_finding = Max(last_finding, semsg_get_int(&plan, row, 0));
+		done += applying ? apply_plan(&plan, run, peer)
+						 : semsg_seal_round_with(NULL, add_plan, &plan).entries;
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);

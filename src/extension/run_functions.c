@@ -69,6 +69,20 @@ semsg_make_entry(PG_FUNCTION_ARGS)
 	return SQL_BYTES(semsg_pack_single(semsg_scoped_buffer(), &entry)).value;
 }
 
+PG_FUNCTION_INFO_V1(semsg_command_of);
+Datum
+semsg_command_of(PG_FUNCTION_ARGS)
+{
+	SemsgPackReader reader;
+	SemsgEntry entry;
+
+	semsg_pack_open(&reader, semsg_varlena_bytes(PG_GETARG_DATUM(0)));
+	if (semsg_pack_next(&reader, &entry))
+		return CStringGetTextDatum(semsg_commands[entry.command].name);
+	semsg_check_pack(&reader);
+	PG_RETURN_NULL();
+}
+
 PG_FUNCTION_INFO_V1(semsg_queue_pack);
 Datum
 semsg_queue_pack(PG_FUNCTION_ARGS)

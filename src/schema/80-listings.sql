@@ -2,47 +2,16 @@
 --
 -- An attached table has one by itself.  Those that are supplied with set_listing() take the place of
 -- the attached tables', unless a run names one.
+-- docs/drift.md says what the queries must return.
 --
--- THE QUERY is one SELECT with a row for each file, in any order.  Columns are known by name, and
--- others are ignored.  Only filename is required.  NULL means "not known".
---
---   filename             the name that a notification would be given: a local path or a URL
---   size                 in bytes
---   checksum             such as 'adler32:0a1b2c3d'; or else csumtype and csumvalue
---   mode                 a number, which is raw bits, or text such as '644'
---   username, groupname
---   available            a boolean
---   acl                  not compared, but sent as SetACL
---   lfn, guid, server, status, f_type, poolname, fs
---                        not compared, but sent as AddReplica, which needs lfn and size
---
--- $1 is the prefix, in normal form and as a local path where it has one: '/data/run7' or
--- 'se.example.org/data'.  It is '' for all files.  The query may ignore it or use it loosely, since
--- the rows are filtered again.
---
--- BATCHES.  A backfill reads a few thousand rows at a time, each in a transaction of its own.  By
--- default it pages through the query in the order of filename, which is linear only if an index
--- gives that order.  Where names are computed, supply batch_query too.  It has the same columns and
--- one more, batch_key, of any type that can be sorted.  $2 is the greatest key so far, as text, or
--- NULL at first, and $3 is about how many rows are wanted:
---
---   SELECT id AS batch_key, path_of(id) AS filename, ...
---   FROM (SELECT * FROM inodes WHERE id > coalesce($2::bigint, -1) ORDER BY id LIMIT $3) i
---
--- All rows with one key must come in one batch.  The backfill ends at the first batch without rows,
--- so apply no filter after the LIMIT: give a row that is no file a NULL filename instead.  The query
--- must see only the batch's snapshot, so the functions that it calls should be STABLE.
---
--- RIGHTS.  Both run with the rights of the role that supplied them, as a security-restricted
--- operation.  The search_path is pg_catalog, and the schema that was current then, unless others can
--- create objects in it.  Like set_handler(), set_listing() runs with its caller's rights, and a
--- trigger guards the table.
+-- They run with the rights of the role that supplied them.  So like set_handler(), set_listing()
+-- runs with its caller's rights, and a trigger guards the table.
 
 CREATE TABLE semsg_internal.listing (
     name text PRIMARY KEY,
     query text NOT NULL,
     batch_query text,
-    send text[],                -- what backfill and repair send; NULL for all that the columns allow
+    send text[],                -- the commands that say a file's state; NULL for all
     owner name NOT NULL,
     schema name);
 CALL semsg_internal.keep_in_dumps('semsg_internal.listing');
@@ -77,7 +46,7 @@ JOIN pg_class c ON c.oid = a.relation
 JOIN pg_namespace n ON n.oid = c.relnamespace;
 COMMENT ON VIEW semsg.listings IS 'the queries that list files, supplied or of attached tables';
 
--- The named listing, or by default all of one kind.
+-- The named listing, or by default all of one kind.  A table's schema may be left out.
 CREATE FUNCTION semsg_internal.sources(listing text) RETURNS semsg_internal.source[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -87,12 +56,15 @@ BEGIN
                       coalesce(to_regnamespace(quote_ident(l.schema)), 'pg_catalog')
                      )::semsg_internal.source ORDER BY l.name COLLATE "C")
     INTO sources
-    FROM semsg.listings l
-    WHERE CASE WHEN listing IS NULL
-               THEN l.relation IS NULL OR NOT EXISTS (SELECT FROM semsg_internal.listing)
-               ELSE listing IN (l.name, (SELECT relname::text FROM pg_class WHERE oid = l.relation))
-          END;
-    IF sources IS NULL AND listing IS NOT NULL THEN
+    FROM (SELECT * FROM semsg.listings
+          WHERE listing IS NULL
+             OR listing IN (name, (SELECT relname::text FROM pg_class WHERE oid = relation))
+          ORDER BY relation IS NOT NULL FETCH FIRST ROW WITH TIES) l;
+    IF cardinality(sources) > 1 AND listing IS NOT NULL THEN
+        RAISE ambiguous_alias USING
+            MESSAGE = format('several attached tables are named "%s"', listing),
+            HINT = 'Give its name as it is in semsg.listings.';
+    ELSIF sources IS NULL AND listing IS NOT NULL THEN
         CALL semsg_internal.refuse_missing('listing', listing, 'listings');
     ELSIF sources IS NULL THEN
         RAISE object_not_in_prerequisite_state USING
@@ -100,6 +72,31 @@ BEGIN
             HINT = 'Call semsg.attach() or semsg.set_listing().';
     END IF;
     RETURN sources;
+END $$;
+
+-- pg_temp cannot be left out of a search_path, so a listing may take a temporary object for the one
+-- that it means.  Dumps are often temporary, so this allows tables that bring no code with them.
+CREATE FUNCTION semsg_internal.refuse_temporary_code() RETURNS void
+LANGUAGE plpgsql SET enable_nestloop = on AS $$
+DECLARE
+    culprit text;
+BEGIN
+    WITH RECURSIVE own (class, id) AS (
+        SELECT 'pg_namespace'::regclass::oid, nullif(pg_my_temp_schema(), 0)
+        UNION
+        SELECT classid, objid FROM own JOIN pg_depend ON (refclassid, refobjid) = (class, id))
+    SELECT min(pg_describe_object(class, id, 0)) INTO culprit
+    FROM own JOIN pg_depend ON (classid, objid) = (class, id)
+    WHERE class NOT IN ('pg_class'::regclass, 'pg_type'::regclass, 'pg_constraint'::regclass)
+       OR class = 'pg_constraint'::regclass AND (SELECT contype FROM pg_constraint WHERE oid = id) = 'c'
+       OR refclassid <> 'pg_collation'::regclass AND (refclassid, refobjid) NOT IN (TABLE own);
+    IF culprit IS NOT NULL THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = 'another role''s listing cannot run in a session with temporary objects other '
+                      'than plain tables',
+            DETAIL = format('This session has %s.', culprit),
+            HINT = 'Drop it, or use a new session.';
+    END IF;
 END $$;
 
 -- Plans the queries, and returns the columns that semsg knows, or raises what is wrong with them.

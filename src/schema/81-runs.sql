@@ -32,6 +32,7 @@ CALL semsg_internal.vacuum_often('semsg_internal.run');
 CREATE TRIGGER tell_workers AFTER INSERT ON semsg_internal.run
 FOR EACH ROW WHEN (NEW.kind IN ('backfill', 'reconcile', 'ping'))
 EXECUTE FUNCTION semsg_internal.configuration_changed();
+ALTER TABLE semsg_internal.run ENABLE ALWAYS TRIGGER tell_workers;
 
 -- A file of a listing, a dump or a peer.  What is not compared is NULL.  Bytes are as on the wire.
 CREATE TYPE semsg_internal.listed_file AS (
@@ -59,6 +60,7 @@ CREATE TABLE semsg_internal.finding (
     there semsg_internal.listed_file,
     notified text,              -- the outcomes of repair()
     applied text,
+    planned bytea[],            -- the entries that it has still to send or apply, within its call
     PRIMARY KEY (run, id));
 
 CALL semsg_internal.keep_in_dumps(
@@ -74,6 +76,10 @@ LANGUAGE c STRICT ROWS 1000000 AS 'MODULE_PATHNAME', 'semsg_listed_files';
 
 CREATE FUNCTION semsg_internal.display(wire bytea) RETURNS text
 LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'semsg_display_bytes';
+
+-- The command of a pack's first entry.
+CREATE FUNCTION semsg_internal.command_of(pack bytea) RETURNS text
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'semsg_command_of';
 
 -- The normal form of a name as this database would send it, or NULL.
 CREATE FUNCTION semsg_internal.file_of(name bytea) RETURNS bytea
@@ -147,26 +153,38 @@ LANGUAGE sql IMMUTABLE
 RETURN CASE attribute WHEN 'mode' THEN 1 WHEN 'username' THEN 4 WHEN 'groupname' THEN 8
                       WHEN 'available' THEN 16 ELSE 32 END;
 
--- The files of the entries that were sent or received since a time, and what those write.  With
--- "waiting", also of earlier ones that are still on their way.
+-- The files of the entries that were sent or received since a time, what those write, and whether
+-- they all say that it is missing.  With "waiting", also of earlier ones that are still on their way.
+-- An entry that was refused or skipped does not count, or any sender could hide any finding.
 CREATE FUNCTION semsg_internal.changed_files(
-    since timestamptz, waiting boolean, OUT file bytea, OUT writes int)
+    since timestamptz, waiting boolean, OUT file bytea, OUT writes int, OUT only_missing boolean)
 RETURNS SETOF record
 LANGUAGE sql STABLE SET enable_nestloop = on BEGIN ATOMIC
-    SELECT semsg_internal.file_of(e.file), bit_or(e.writes)
-    FROM (SELECT pack FROM semsg_internal.outbox_chunk WHERE waiting OR queued_at >= since
+    SELECT semsg_internal.file_of(e.file), bit_or(e.writes),
+           bool_and(semsg_internal.command_of(e.entry) IN ('FileNotAvailable', 'FileDeleted'))
+    FROM (SELECT pack, NULL::text AS outcomes, NULL::text[] AS allowed
+          FROM (SELECT pack FROM semsg_internal.outbox_chunk WHERE waiting OR queued_at >= since
+                UNION ALL
+                SELECT semsg_internal.buffered_pack()
+                UNION ALL
+                SELECT pack FROM semsg_internal.sent_message
+                WHERE command <> 'Reconcile'
+                  AND (sealed_at >= since
+                       OR waiting AND id IN (SELECT message FROM semsg_internal.send_queue))) sent
           UNION ALL
-          SELECT semsg_internal.buffered_pack()
+          SELECT early.pack, NULL, t.prefixes
+          FROM semsg_internal.early_message early
+          JOIN semsg_internal.sender s ON s.id = early.sender
+          JOIN semsg_internal.trust t ON t.subject = s.subject
+          WHERE (waiting OR early.received_at >= since)
+            AND semsg_internal.command_of(early.pack) = ANY (t.commands)
           UNION ALL
-          SELECT pack FROM semsg_internal.sent_message
-          WHERE command <> 'Reconcile'
-            AND (sealed_at >= since OR waiting AND id IN (SELECT message FROM semsg_internal.send_queue))
-          UNION ALL
-          SELECT pack FROM semsg_internal.early_message WHERE waiting OR received_at >= since
-          UNION ALL
-          SELECT pack FROM semsg_internal.received_message WHERE received_at >= since) m,
+          SELECT pack, outcomes, NULL FROM semsg_internal.received_message WHERE received_at >= since) m,
+         LATERAL (SELECT convert_to(m.outcomes, 'SQL_ASCII') OFFSET 0) o (letters),
          semsg_internal.split_pack(m.pack) e
-    WHERE e.writes <> 0
+    WHERE e.writes <> 0 AND semsg_internal.file_within(e.file, m.allowed) IS NOT FALSE
+      AND coalesce(semsg_internal.outcome_name(chr(get_byte(o.letters, e.number - 1))), '')
+          NOT IN ('dead letter', 'skipped')
     GROUP BY 1;
 END;
 
@@ -182,14 +200,13 @@ BEGIN
     RETURN found_run;
 END $$;
 
+-- For runs that clear_run() is through with.
 CREATE FUNCTION semsg_internal.delete_runs(ids bigint[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM semsg_internal.run WHERE id = ANY (ids);
     DELETE FROM semsg_internal.finding WHERE run = ANY (ids);
-    DELETE FROM semsg_internal.exchange WHERE run = ANY (ids);
     DELETE FROM semsg_internal.ping WHERE run = ANY (ids);
-    DELETE FROM semsg_internal.backfill WHERE run = ANY (ids);
 END $$;
 
 -- Keeps the latest hundred runs of a kind, and all of the last hour's.

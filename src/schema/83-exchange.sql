@@ -6,7 +6,7 @@
 -- The state of either end of a reconciliation.  One request is under way at a time.
 CREATE TABLE semsg_internal.exchange (
     run bigint PRIMARY KEY,
-    step int NOT NULL DEFAULT 0,        -- of the last request that was sent, or answered
+    step int NOT NULL DEFAULT 0,        -- of the request whose reply, or which itself, is awaited
     verb text,
     depth int NOT NULL DEFAULT 0,
     buckets bigint[],
@@ -15,7 +15,8 @@ CREATE TABLE semsg_internal.exchange (
     leaves_read boolean NOT NULL DEFAULT false,
     files_read boolean NOT NULL DEFAULT false);
 
--- The entries of the next request or reply.  A request to close has step 0.
+-- The entries of the next request or reply.  A request to close has step 0.  Each may come by several
+-- routes, and a copy would wait for whoever is deleting the first.  So they stay until a later step.
 CREATE TABLE semsg_internal.heard_part (
     run bigint,
     step bigint,
@@ -55,7 +56,7 @@ DECLARE
     total int := greatest(1, (length(bytes) + 6999) / 7000);
 BEGIN
     IF total > 1000 THEN
-        RAISE program_limit_exceeded USING MESSAGE = 'a request or reply would exceed 7 MB';
+        RAISE protocol_violation USING MESSAGE = 'a request or reply would exceed 7 MB';
     END IF;
     FOR part IN 1..total LOOP
         PERFORM semsg_internal.queue_pack(semsg_internal.make_entry(
@@ -82,9 +83,9 @@ RETURN EXISTS (SELECT FROM semsg_internal.trust t
 -- Why a peer has had its share of the reconciler, or NULL.
 CREATE FUNCTION semsg_internal.why_rationed(of_peer text) RETURNS text
 LANGUAGE sql
-RETURN (SELECT CASE WHEN count(*) FILTER (WHERE state = 'running') > 8
+RETURN (SELECT CASE WHEN count(*) FILTER (WHERE state = 'running') >= 8
                     THEN 'it has too many runs open for this database'
-                    WHEN count(*) > 1000 OR sum(worked) FILTER (WHERE state <> 'running') > '30 minutes'
+                    WHEN count(*) >= 1000 OR sum(worked) >= '30 minutes'
                     THEN 'it has done enough for this database in the last hour' END
         FROM semsg_internal.run
         WHERE kind = 'answer' AND peer = of_peer
@@ -103,8 +104,8 @@ DECLARE
     refusal text;
     run_id bigint;
 BEGIN
-    IF token_text !~ '^[0123456789abcdef]{32}$' OR part NOT BETWEEN 1 AND total OR total > 1000
-       OR octet_length(data) > 7000 OR octet_length(prefix) > 4096 THEN
+    IF token_text !~ '^[0123456789abcdef]{32}$' OR step < 1 OR part NOT BETWEEN 1 AND total
+       OR total > 1000 OR octet_length(verb) > 32 OR octet_length(data) > 7000 OR octet_length(prefix) > 4096 THEN
         RETURN false;
     END IF;
     token := token_text;
@@ -118,8 +119,8 @@ BEGIN
         WHERE r.token = token AND r.state = 'running' AND p.run = r.id AND p.peer = sender
           AND p.answered_at IS NULL
         RETURNING r.id INTO run_id;
-    ELSIF verb = 'open' AND NOT EXISTS (SELECT FROM semsg_internal.run r
-                                        WHERE r.token = token AND r.kind = 'answer') THEN
+    ELSIF verb = 'open' AND step = 1 AND NOT EXISTS (
+        SELECT FROM semsg_internal.run r WHERE (r.token, r.peer, r.kind) = (token, sender, 'answer')) THEN
         refusal := CASE WHEN NOT within_trust OR prefix = '*'
                         THEN 'it does not trust this database for that prefix'
                         WHEN semsg_internal.why_no_route(prefix) IS NOT NULL
@@ -132,8 +133,8 @@ BEGIN
         WITH answer AS (
             INSERT INTO semsg_internal.run (kind, peer, prefixes, token, timeout)
             VALUES ('answer', sender, ARRAY[prefix], token, '1 hour') RETURNING id, timeout)
-        INSERT INTO semsg_internal.exchange (run, deadline)
-        SELECT id, clock_timestamp() + timeout FROM answer;
+        INSERT INTO semsg_internal.exchange (run, step, deadline)
+        SELECT id, 1, clock_timestamp() + timeout FROM answer;
     END IF;
 
     IF verb <> 'pong' AND within_trust THEN
@@ -141,27 +142,20 @@ BEGIN
         SELECT r.id, CASE verb WHEN 'close' THEN 0 ELSE step END, part, total, verb, data
         FROM semsg_internal.run r JOIN semsg_internal.exchange x ON x.run = r.id
         WHERE r.token = token AND r.peer = sender AND r.state = 'running'
-          AND CASE WHEN verb IN ('reply', 'refuse') THEN r.kind = 'reconcile' AND step = x.step
-                   ELSE r.kind = 'answer' AND (verb = 'close' OR step = x.step + 1) END
+          AND r.kind = CASE WHEN verb IN ('reply', 'refuse') THEN 'reconcile' ELSE 'answer' END
+          AND (step = x.step OR verb = 'close')
         ON CONFLICT DO NOTHING RETURNING h.run INTO run_id;
     END IF;
     PERFORM semsg_internal.wake_reconciler() WHERE run_id IS NOT NULL;
     RETURN run_id IS NOT NULL;
 END $$;
 
+-- The awaited requests and replies of which all parts have come.
 CREATE VIEW semsg_internal.heard_whole AS
-SELECT run, step FROM semsg_internal.heard_part GROUP BY run, step HAVING count(*) >= max(total);
-
--- Removes and returns a request or reply, once all its parts have come.
-CREATE FUNCTION semsg_internal.take_heard(of_run bigint, OUT verb text, OUT data text)
-LANGUAGE sql BEGIN ATOMIC
-    WITH taken AS (
-        DELETE FROM semsg_internal.heard_part
-        WHERE run = of_run
-          AND step = (SELECT min(step) FROM semsg_internal.heard_whole WHERE run = of_run)
-        RETURNING *)
-    SELECT min(verb), string_agg(data, '' ORDER BY part) FROM taken;
-END;
+SELECT h.run, h.step, min(h.verb) AS verb, string_agg(h.data, '' ORDER BY h.part) AS data
+FROM semsg_internal.heard_part h JOIN semsg_internal.exchange x ON x.run = h.run
+WHERE h.step IN (0, x.step)
+GROUP BY h.run, h.step HAVING count(*) >= max(h.total);
 
 CREATE FUNCTION semsg_internal.warn_if_stopped() RETURNS void
 LANGUAGE plpgsql AS $$

@@ -50,7 +50,7 @@ LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 BEGIN
     IF r.files_here::numeric * cardinality(buckets) / (1::bigint << depth) > 20000000 THEN
-        RAISE program_limit_exceeded USING
+        RAISE protocol_violation USING
             MESSAGE = 'more than 20 million files are in buckets that differ; use a narrower prefix';
     END IF;
     INSERT INTO semsg_internal.bucket_file

@@ -179,14 +179,14 @@ BEGIN
         RETURN '-infinity';
     END IF;
 
-    heard := semsg_internal.take_heard(r.id);
+    SELECT * INTO heard FROM semsg_internal.heard_whole WHERE run = r.id;
     IF heard.verb IS NULL AND x.deadline > began THEN
         RETURN x.deadline;
     ELSIF heard.verb IS NULL THEN
         RAISE USING MESSAGE = semsg_internal.silence(r.peer, r.timeout);
     ELSIF heard.verb = 'refuse' THEN
         RAISE USING MESSAGE = format('%s refused: %s', r.peer,
-                                     semsg_internal.display(decode(left(heard.data, 1000), 'escape')));
+                                     left(semsg_internal.display(decode(heard.data, 'escape')), 500));
     END IF;
 
     IF x.verb = 'open' THEN
@@ -252,11 +252,13 @@ CREATE FUNCTION semsg_internal.advance_answer(r semsg_internal.run) RETURNS time
 LANGUAGE plpgsql AS $$
 DECLARE
     x semsg_internal.exchange := (SELECT e FROM semsg_internal.exchange e WHERE run = r.id);
-    heard record := semsg_internal.take_heard(r.id);
+    heard record;
     request jsonb;
     asked_depth int;
+    asked bigint[];
     reply jsonb := '{}';
 BEGIN
+    SELECT * INTO heard FROM semsg_internal.heard_whole WHERE run = r.id ORDER BY step LIMIT 1;
     IF heard.verb IS NULL AND x.deadline > clock_timestamp() THEN
         RETURN x.deadline;
     ELSIF heard.verb IS NULL OR heard.verb = 'close' THEN
@@ -270,15 +272,15 @@ BEGIN
 
     request := heard.data;
     asked_depth := request ->> 'depth';
-    IF heard.verb = 'open' AND x.step = 0 THEN
+    IF heard.verb = 'open' AND x.step = 1 THEN
         reply := semsg_internal.answer_open(r, request);
-    ELSIF heard.verb = 'split' AND x.step > 0 AND (asked_depth <= 16 OR x.files_read) THEN
+    ELSIF heard.verb = 'split' AND x.step > 1 AND (asked_depth <= 16 OR x.files_read) THEN
+        asked := semsg_internal.buckets_from_json(request, 4096);
         PERFORM semsg_internal.read_leaves(r) WHERE NOT x.leaves_read;
         reply := jsonb_build_object(
             'count', (SELECT files_here FROM semsg_internal.run WHERE id = r.id),
             'digests', semsg_internal.base64(semsg_internal.digests(
-                r.id, semsg_internal.child_depth(asked_depth),
-                semsg_internal.children(asked_depth, semsg_internal.buckets_from_json(request, 4096)))));
+                r.id, semsg_internal.child_depth(asked_depth), semsg_internal.children(asked_depth, asked))));
     ELSIF heard.verb = 'load' AND x.leaves_read AND NOT x.files_read THEN
         PERFORM semsg_internal.read_buckets(r, asked_depth, semsg_internal.buckets_from_json(request, 1048576));
     ELSIF heard.verb = 'files' AND x.files_read THEN
@@ -287,10 +289,10 @@ BEGIN
         RAISE protocol_violation USING MESSAGE = 'the request is unknown, or out of turn';
     END IF;
 
-    PERFORM semsg_internal.tell(r.prefixes[1], r.peer, r.token, 'reply', x.step + 1, reply::text);
+    PERFORM semsg_internal.tell(r.prefixes[1], r.peer, r.token, 'reply', x.step, reply::text);
     UPDATE semsg_internal.exchange SET step = step + 1, deadline = clock_timestamp() + r.timeout
     WHERE run = r.id;
-    UPDATE semsg_internal.run SET progress = format('answered request %s', x.step + 1) WHERE id = r.id;
+    UPDATE semsg_internal.run SET progress = format('answered request %s', x.step) WHERE id = r.id;
     RETURN clock_timestamp() + r.timeout;
 END $$;
 

@@ -55,6 +55,18 @@ END $$;
 COMMENT ON FUNCTION semsg.backfill IS
     'starts to send the present state of the files under a prefix, and returns the run';
 
+-- The routes that took some of the last entries of the last round.  Its earlier ones are live changes.
+CREATE FUNCTION semsg_internal.routes_of_batch(after_message bigint, batch_entries bigint) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(
+    SELECT DISTINCT route
+    FROM (SELECT route, positions[entries] AS own_last,
+                 first_value(positions[entries]) OVER latest AS last_of_all,
+                 round = first_value(round) OVER latest AS in_last_round
+          FROM semsg_internal.sent_message WHERE id > after_message AND round IS NOT NULL
+          WINDOW latest AS (ORDER BY round DESC, positions[entries] DESC)) m
+    WHERE in_last_round AND own_last > last_of_all - batch_entries AND route IS NOT NULL);
+
 CREATE FUNCTION semsg_internal.advance_backfill(r semsg_internal.run) RETURNS timestamptz
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_nestloop = on AS $$
 DECLARE
@@ -80,7 +92,7 @@ BEGIN
     UPDATE semsg_internal.backfill
     SET batch_key = batch.batch_key,
         listings = CASE WHEN batch.batch_key IS NULL THEN listings[2:] ELSE listings END,
-        routes = ARRAY(SELECT DISTINCT route FROM semsg_internal.send_queue WHERE message > last_queued)
+        routes = semsg_internal.routes_of_batch(last_queued, batch.entries)
     WHERE run = r.id RETURNING * INTO b;
     UPDATE semsg_internal.run
     SET files_here = files_here + batch.files, entries = entries + batch.entries,

@@ -14,9 +14,11 @@ WHERE due_at IS NOT NULL
       WHERE o.kind = 'reconcile' AND o.peer = r.peer AND o.state = 'running' AND o.id < r.id));
 
 -- A peer is told why its request was refused, but nothing of this database's own faults.
-CREATE FUNCTION semsg_internal.fail_run(id bigint, problem text, is_for_peer boolean) RETURNS void
+CREATE FUNCTION semsg_internal.fail_run(id bigint, problem text, is_for_peer boolean, began timestamptz)
+RETURNS void
 LANGUAGE sql BEGIN ATOMIC
     SELECT semsg_internal.end_run(fail_run.id, problem);
+    UPDATE semsg_internal.run r SET worked = worked + (clock_timestamp() - began) WHERE r.id = fail_run.id;
     UPDATE semsg_internal.exchange SET refusal = problem WHERE run = fail_run.id AND is_for_peer;
 END;
 
@@ -29,7 +31,7 @@ BEGIN
     IF r.kind = 'reconcile' AND x.step > 0 THEN
         PERFORM semsg_internal.tell('*', r.peer, r.token, 'close', x.step + 1);
     ELSIF r.kind = 'answer' AND r.state = 'failed' AND x.run IS NOT NULL THEN
-        PERFORM semsg_internal.tell('*', r.peer, r.token, 'refuse', x.step + 1, encode(convert_to(
+        PERFORM semsg_internal.tell('*', r.peer, r.token, 'refuse', x.step, encode(convert_to(
             coalesce(x.refusal, 'it could not answer; see semsg.runs there'), 'UTF8'), 'escape'));
     END IF;
     DELETE FROM semsg_internal.backfill WHERE run = r.id;
@@ -46,6 +48,7 @@ LANGUAGE plpgsql SET enable_seqscan = on SET enable_bitmapscan = on SET enable_n
 SET jit = off AS $$
 DECLARE
     r semsg_internal.run := (SELECT u FROM semsg_internal.run u WHERE id = run_id);
+    awaited int := (SELECT step FROM semsg_internal.exchange WHERE run = run_id);
     began timestamptz := clock_timestamp();
     due timestamptz;
 BEGIN
@@ -54,13 +57,16 @@ BEGIN
                            WHEN 'reconcile' THEN semsg_internal.advance_reconcile(r)
                            WHEN 'answer' THEN semsg_internal.advance_answer(r)
                            WHEN 'ping' THEN semsg_internal.advance_ping(r) END;
+        DELETE FROM semsg_internal.heard_part WHERE run = run_id AND step BETWEEN 1 AND awaited - 1;
         UPDATE semsg_internal.run
         SET due_at = due, served_at = clock_timestamp(), worked = worked + (clock_timestamp() - began)
         WHERE id = run_id RETURNING * INTO r;
     END IF;
-    -- Also if it was cancelled or forgotten during this step.
-    IF r.state IS DISTINCT FROM 'running' THEN
+    -- It may also have been cancelled, and even removed, during this step.
+    IF r.id IS NULL THEN
         r.id := run_id;
+        PERFORM semsg_internal.clear_run(r), semsg_internal.delete_runs(ARRAY[run_id]);
+    ELSIF r.state <> 'running' THEN
         PERFORM semsg_internal.clear_run(r), semsg_internal.prune_runs(r.kind);
     END IF;
 END $$;
@@ -72,7 +78,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION semsg.cancel_run IS 'ends a run as failed, unless it has ended already';
 
-CREATE FUNCTION semsg.forget_run(id bigint) RETURNS void
+CREATE FUNCTION semsg.remove_run(id bigint) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     r semsg_internal.run := semsg_internal.existing_run(id);
@@ -83,6 +89,6 @@ BEGIN
     END IF;
     PERFORM semsg_internal.clear_run(r), semsg_internal.delete_runs(ARRAY[id]);
 END $$;
-COMMENT ON FUNCTION semsg.forget_run IS 'deletes a run that has ended, with its findings';
+COMMENT ON FUNCTION semsg.remove_run IS 'deletes a run that has ended, with its findings';
 
-CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.cancel_run, semsg.forget_run');
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.cancel_run, semsg.remove_run');

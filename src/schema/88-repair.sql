@@ -1,33 +1,44 @@
 -- Turns findings into notifications, which make the other side like this one, or into handler
 -- calls, which make this side like the other.
 
-CREATE FUNCTION semsg_internal.check_repair(
-    run bigint, action text, kinds text[], missing text, max_share double precision)
-RETURNS semsg_internal.run
+CREATE FUNCTION semsg_internal.check_repair_arguments(
+    action text, kinds text[], missing text, max_share double precision)
+RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    r semsg_internal.run := semsg_internal.existing_run(run);
-    share numeric := r.findings::numeric / greatest(r.files_here, r.files_there, 1);
+    problem text := CASE
+        WHEN (action IN ('notify', 'apply')) IS NOT TRUE THEN 'action must be notify or apply'
+        WHEN NOT kinds <@ '{only_here,only_there,differs}'
+            THEN 'kinds must be among only_here, only_there and differs'
+        WHEN missing NOT IN ('FileNotAvailable', 'FileDeleted')
+            THEN 'missing must be FileNotAvailable or FileDeleted'
+        WHEN (max_share BETWEEN 0 AND 1) IS NOT TRUE THEN 'max_share must be between 0 and 1' END;
 BEGIN
-    IF (action IN ('notify', 'apply') AND missing IN ('FileNotAvailable', 'FileDeleted')
-        AND coalesce(kinds, '{}') <@ '{only_here,only_there,differs}' AND max_share >= 0) IS NOT TRUE THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = 'action, kinds, missing or max_share is not valid',
-            HINT = 'action is notify or apply, the kinds are only_here, only_there and differs, missing is '
-                   'FileNotAvailable or FileDeleted, and max_share is from 0 to 1.';
-    ELSIF r.kind NOT IN ('compare', 'reconcile') OR r.state <> 'done' THEN
+    IF problem IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = problem;
+    END IF;
+END $$;
+
+-- The share is of the files that either side has.  files_there is only the other side's word, and
+-- counts a file as often as a dump repeats it.
+CREATE FUNCTION semsg_internal.check_repairable(r semsg_internal.run, max_share double precision)
+RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    share numeric := least(1, r.findings::numeric / greatest(1, r.files_here + (
+        SELECT count(*) FROM semsg_internal.finding WHERE run = r.id AND kind = 'only_there')));
+BEGIN
+    IF r.kind NOT IN ('compare', 'reconcile') OR r.state <> 'done' THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('run %s is not a comparison or reconciliation that is done', run);
-    ELSIF least(share, 1) > max_share THEN
+            MESSAGE = format('run %s is not a comparison or reconciliation that is done', r.id);
+    ELSIF share > max_share THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('too many files differ to be repaired: %s, with %s here and %s there',
                              r.findings, r.files_here, r.files_there),
             DETAIL = 'That usually means a wrong prefix or a truncated dump.',
-            HINT = format('If the findings are right, add max_share => %s.', trim_scale(ceil(least(share, 1) * 100) / 100));
-    ELSIF action = 'notify' AND semsg_internal.routed_commands(NULL) = '{}' THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = 'there is no route to send repairs on';
+            HINT = format('If the findings are right, add max_share => %s.',
+                          trim_scale(ceil(share * 100) / 100));
     END IF;
-    RETURN r;
 END $$;
 
 -- The entries that mend one finding.  "state" is this side's, as entries.  A dump is right about
@@ -42,45 +53,55 @@ DECLARE
 BEGIN
     IF f.kind <> 'differs' AND (f.kind = 'only_here') = (is_dump OR applying) THEN
         RETURN NEXT semsg_internal.make_entry(missing, name);
-    ELSIF NOT applying THEN
-        RETURN QUERY SELECT e.entry FROM semsg_internal.split_pack(state) e
-        WHERE mended & 32 <> 0 AND NOT is_dump
-                  AND (f.kind = 'only_here' OR EXISTS (SELECT FROM semsg_internal.split_pack(state) WHERE writes & 32 <> 0))
-           OR e.writes & mended <> 0 AND e.writes & 34 = 0;
-    ELSIF f.kind = 'differs' THEN
+    ELSIF applying THEN
         RETURN QUERY
-        SELECT semsg_internal.make_entry('Chown', name, (f.there).username, (f.there).groupname)
-        WHERE mended & 12 <> 0
+        SELECT semsg_internal.make_entry(
+            'Chown', name, CASE WHEN 'username' = ANY (f.differences) THEN (f.there).username END,
+            CASE WHEN 'groupname' = ANY (f.differences) THEN (f.there).groupname END)
+        WHERE f.differences && '{username,groupname}'
         UNION ALL
-        SELECT semsg_internal.make_entry('Chmod', name, (f.there).mode) WHERE mended & 1 <> 0
+        SELECT semsg_internal.make_entry('Chmod', name, (f.there).mode) WHERE 'mode' = ANY (f.differences)
         UNION ALL
         SELECT semsg_internal.make_entry(
             CASE WHEN (f.there).available THEN 'FileAvailable' ELSE 'FileNotAvailable' END, name)
-        WHERE mended & 16 <> 0;
+        WHERE 'available' = ANY (f.differences);
+    -- AddReplica comes first in a state, and all the rest must follow it, since it writes everything.
+    ELSIF NOT is_dump AND (f.kind = 'only_here' OR f.differences && '{size,checksum}'
+                                                   AND semsg_internal.command_of(state) = 'AddReplica') THEN
+        RETURN QUERY SELECT e.entry FROM semsg_internal.split_pack(state) e;
+    ELSE
+        RETURN QUERY SELECT e.entry FROM semsg_internal.split_pack(state) e
+        WHERE e.writes & mended <> 0 AND semsg_internal.command_of(e.entry) NOT IN ('AddReplica', 'SetACL');
     END IF;
 END $$;
 
 CREATE FUNCTION semsg_internal.lock_applying() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_lock_applying';
 
--- Returns the entries for the chosen findings, and notes why the others have none.  It reads the
+-- Stores the entries for the chosen findings, and notes why the others have none.  It reads the
 -- listing again, and only then takes the worker's lock, under which the journal stands still.
 CREATE FUNCTION semsg_internal.plan_repair(
     run bigint, action text, kinds text[], prefixes text[], ids bigint[], missing text,
-    max_share double precision)
-RETURNS TABLE (finding bigint, entry bytea)
+    max_share double precision, OUT applying boolean, OUT peer text)
 LANGUAGE plpgsql SET enable_seqscan = on SET enable_bitmapscan = on SET enable_nestloop = off
 SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
-    applying boolean := action = 'apply';
-    r semsg_internal.run;
-    within text[];
+    r semsg_internal.run := semsg_internal.existing_run(run);
+    routed text[] := semsg_internal.routed_commands(NULL);
+    within text[] := ARRAY(SELECT unnest((semsg_internal.scope_of(p)).prefixes)
+                           FROM unnest(coalesce(prefixes, '{*}')) p);
 BEGIN
+    action := lower(btrim(action));
+    kinds := ARRAY(SELECT lower(btrim(k)) FROM unnest(coalesce(kinds, '{only_here,only_there,differs}')) k);
     missing := semsg_internal.command_name(missing);
-    r := semsg_internal.check_repair(run, action, kinds, missing, max_share);
-    within := ARRAY(SELECT unnest((semsg_internal.scope_of(p)).prefixes)
-                    FROM unnest(coalesce(prefixes, '{*}')) p);
+    applying := action = 'apply';
+    peer := coalesce(r.peer, '');
+    PERFORM semsg_internal.check_repair_arguments(action, kinds, missing, max_share),
+            semsg_internal.check_repairable(r, max_share);
+    IF NOT applying AND routed = '{}' THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'there is no route to send repairs on';
+    END IF;
 
     -- Under the negative id, where the reconciler's clearing up does not look.
     INSERT INTO semsg_internal.bucket_file
@@ -88,39 +109,55 @@ BEGIN
         semsg_internal.sources(r.listing), r, 20,
         ARRAY(SELECT DISTINCT semsg_internal.place_of(r.token, f.file) >> 28
               FROM semsg_internal.finding f WHERE f.run = run),
-        CASE WHEN applying THEN '{}' ELSE semsg_internal.routed_commands(NULL) END) l;
+        CASE WHEN applying THEN '{}' ELSE routed END) l
+    WHERE l.file IN (SELECT f.file FROM semsg_internal.finding f WHERE f.run = run);
     PERFORM CASE WHEN applying THEN semsg_internal.lock_applying() ELSE semsg_internal.lock_sealing() END;
 
-    RETURN QUERY
     WITH present AS (DELETE FROM semsg_internal.bucket_file b WHERE b.run = -run RETURNING b.listed),
     chosen AS (
         SELECT DISTINCT ON (f.id) f.id, e.entries,
                ((f.here).file IS NULL) <> ((p.listed).file IS NULL)
-               OR applying AND semsg_internal.differences(f.here, p.listed) && f.differences AND f.kind = 'differs'
-               OR f.notified IS DISTINCT FROM 'sent' AND EXISTS (
-                   SELECT FROM unnest(e.entries) one, semsg_internal.split_pack(one) s
-                   WHERE s.writes & c.writes <> 0) AS outdated
+               OR applying AND f.kind = 'differs'
+                  AND semsg_internal.differences(f.here, p.listed) && f.differences
+               -- That a lost file was reported is no change to it.
+               OR (r.kind = 'compare' AND f.notified = 'sent' AND c.only_missing) IS NOT TRUE
+                  AND EXISTS (SELECT FROM unnest(e.entries) one, semsg_internal.split_pack(one) s
+                              WHERE s.writes & c.writes <> 0) AS outdated
         FROM semsg_internal.finding f
         LEFT JOIN present p ON (p.listed).file = f.file
         LEFT JOIN semsg_internal.changed_files(r.started_at, false) c ON c.file = f.file,
-        LATERAL (SELECT ARRAY(SELECT semsg_internal.mending_entries(
-                     f, (p.listed).entries, r.kind = 'compare', applying, missing)) OFFSET 0) e (entries)
-        WHERE f.run = run AND coalesce(f.kind = ANY (kinds), true) AND coalesce(f.id = ANY (ids), true)
+        LATERAL (SELECT ARRAY(
+            SELECT one FROM semsg_internal.mending_entries(
+                f, (p.listed).entries, r.kind = 'compare', applying, missing) one
+            WHERE applying OR semsg_internal.command_of(one) = ANY (routed)) OFFSET 0) e (entries)
+        WHERE f.run = run AND f.kind = ANY (kinds) AND coalesce(f.id = ANY (ids), ids IS NULL)
           AND semsg_internal.file_within(f.file, within)
-          AND CASE WHEN applying THEN f.applied IS DISTINCT FROM 'applied' ELSE f.notified IS DISTINCT FROM 'sent' END
-        ORDER BY f.id),
-    noted AS (
-        UPDATE semsg_internal.finding f
-        SET notified = CASE WHEN applying THEN f.notified ELSE o.outcome END,
-            applied = CASE WHEN applying THEN o.outcome ELSE f.applied END
-        FROM (SELECT c.id, CASE WHEN c.outdated THEN 'changed since' WHEN c.entries = '{}' THEN 'no command'
-                                WHEN NOT applying THEN 'sent' END AS outcome FROM chosen c) o
-        WHERE f.run = run AND f.id = o.id)
-    SELECT c.id, e.one FROM chosen c, unnest(c.entries) WITH ORDINALITY e (one, n)
-    WHERE NOT c.outdated
-    -- Handlers take one command at a time, and the second byte of a pack names it.
-    ORDER BY CASE WHEN applying THEN get_byte(e.one, 1) END, c.id, e.n;
+          AND CASE WHEN applying THEN f.applied IS DISTINCT FROM 'applied'
+                   ELSE f.notified IS DISTINCT FROM 'sent' END
+        ORDER BY f.id)
+    UPDATE semsg_internal.finding f
+    SET notified = CASE WHEN applying THEN f.notified ELSE coalesce(o.obstacle, 'sent') END,
+        applied = CASE WHEN applying THEN o.obstacle ELSE f.applied END,
+        planned = CASE WHEN o.obstacle IS NULL THEN o.entries END
+    FROM (SELECT c.*, CASE WHEN c.outdated THEN 'changed since'
+                           WHEN c.entries = '{}' THEN 'no command' END AS obstacle FROM chosen c) o
+    WHERE f.run = run AND f.id = o.id;
 END $$;
+
+-- Removes and returns the planned entries of the next findings.  Handlers take one command at a time.
+CREATE FUNCTION semsg_internal.take_planned(
+    of_run bigint, after bigint, most bigint, by_command boolean, OUT finding bigint, OUT entry bytea)
+RETURNS SETOF record
+LANGUAGE sql BEGIN ATOMIC
+    WITH taken AS (
+        SELECT id, planned FROM semsg_internal.finding
+        WHERE run = of_run AND id > after AND planned IS NOT NULL ORDER BY id LIMIT most),
+    cleared AS (
+        UPDATE semsg_internal.finding SET planned = NULL
+        WHERE run = of_run AND id = ANY (ARRAY(SELECT id FROM taken)))
+    SELECT t.id, e.one FROM taken t, unnest(t.planned) WITH ORDINALITY e (one, n)
+    ORDER BY CASE WHEN by_command THEN semsg_internal.command_of(e.one) END COLLATE "C", t.id, e.n;
+END;
 
 -- In C, and not SECURITY DEFINER, for the same reason as retry().
 CREATE FUNCTION semsg.repair(

@@ -7,7 +7,10 @@ import threading
 import psycopg
 import pytest
 
+from harness.mirror import moved
+
 COMMANDS = ["Reconcile", "AddReplica", "FileDeleted", "FileNotAvailable", "Chmod", "Chown"]
+RECONCILE_FILES = "SELECT semsg.reconcile(%s, '/data', 'files', timeout => '1 hour')"
 STATE = "SELECT path, bytes, mode, owner FROM files ORDER BY path"
 
 
@@ -156,6 +159,8 @@ def test_ping_catches_a_broker_that_drops_messages(make_site, broker):
     pointed_to = "SELECT subject FROM semsg.diagnose() WHERE remedy LIKE '%semsg.ping()%'"
     assert hub.column(pointed_to) == ["peers"]
 
+    # A run starts even from a session that bypasses triggers.
+    hub.execute("SET session_replication_role = replica")
     assert finish(hub, "ping(timeout => '30 s')")[1] is None
     assert hub.value("SELECT count(round_trip) FROM semsg.pings") == 2
     assert hub.column(pointed_to) == []
@@ -195,3 +200,81 @@ def test_backfill_resumes_and_never_overwrites_a_newer_change(make_server, make_
         source.wait_for("SELECT state FROM semsg.runs WHERE id = %s", "done", [run])
     assert 2500 <= source.value("SELECT files_here FROM semsg.runs") <= 3000
     copy.wait_for(STATE, source.rows(STATE))
+
+
+def serve(site):
+    """Does the work of a paused site's workers, as its own peer, until its runs wait."""
+    while run := site.value("SELECT min(id) FROM semsg_internal.due_run WHERE due_at <= now()"):
+        site.execute("SELECT semsg_internal.advance_run(%s)", [run])
+        site.execute("SELECT semsg.receive(message) FROM semsg.seal()")
+
+
+def own_peer(site):
+    """Starts a run of the attached table against the listing "theirs", which lacks a file."""
+    fill(site, 100)
+    site.execute("""
+        SELECT semsg.pause(), semsg.add_broker('main', '{amqp://no..host}');
+        SELECT semsg.add_route('out', 'main', '/queue/q');
+        SELECT semsg.subscribe('in', 'main', '/queue/q', gap_timeout => '0');
+        SELECT semsg.set_listing('theirs',
+                                 'SELECT path AS filename FROM public.files WHERE bytes > 1')""")
+    site.execute("SELECT semsg.trust(%s, '{Reconcile}', '{/data}')", [site.dn])
+    return site.value(RECONCILE_FILES, [site.dn])
+
+
+def test_a_request_that_comes_by_two_routes_neither_waits_nor_counts_twice(make_site):
+    site = make_site()
+    run = own_peer(site)
+    site.execute("SELECT semsg.add_route('second', 'main', '/queue/q')")
+    site.execute("SELECT semsg_internal.advance_run(%s)", [run])
+    first, second = site.column("SELECT message FROM semsg.seal() ORDER BY route")
+    site.execute("SELECT semsg.receive(%s)", [first])
+
+    reconciler = site.connect()
+    reconciler.execute("BEGIN; SELECT semsg_internal.advance_run(max(id)) FROM semsg.runs")
+    site.execute("SET lock_timeout = '5 s'")
+    assert site.value("SELECT semsg.receive(%s)", [second]) == "accepted"
+    reconciler.execute("COMMIT")
+
+    serve(site)
+    assert site.column("SELECT state FROM semsg.runs") == ["done", "done"]
+    assert site.rows("SELECT filename, kind FROM semsg.findings") == [("/data/é1", "only_here")]
+
+
+def test_runs_and_listings_are_restored_from_a_dump_and_go_on(make_site, make_database, server):
+    site = make_site()
+    own_peer(site)
+    serve(site)
+    role = f"{site.name}_admin"
+    site.execute(f"""
+        CREATE ROLE {role};
+        GRANT SELECT ON files TO {role};
+        SELECT semsg.grant_access('{role}', 'admin');
+        SET ROLE {role};
+        SELECT semsg.set_listing('theirs', 'SELECT path AS filename, mode FROM public.files
+                                            WHERE bytes > 2', send => '{{Chmod}}');
+        RESET ROLE""")
+
+    # One is left with files in its buckets, and the other after its first batch.
+    run = site.value(RECONCILE_FILES, [site.dn])
+    while not site.value("SELECT count(*) FROM semsg_internal.bucket_file"):
+        assert site.value("SELECT state FROM semsg.runs WHERE id = %s", [run]) == "running"
+        site.execute("SELECT semsg_internal.advance_run(id) FROM semsg.runs WHERE id >= %s", [run])
+        site.execute("SELECT semsg.receive(message) FROM semsg.seal()")
+    backfill = site.value("SELECT semsg.backfill(batch_size => 60)")
+    site.execute("SELECT semsg_internal.advance_run(%s)", [backfill])
+
+    server.run("pg_dump", "--format=custom", f"--file={site.name}.dump", site.name)
+    with moved(site, make_database("restored")) as copy:
+        assert server.run("pg_restore", f"--dbname={copy.name}", f"{site.name}.dump").stderr == ""
+        for view in "runs", "findings", "listings":
+            rows = f"SELECT v::text FROM semsg.{view} v ORDER BY 1"
+            assert copy.column(rows) == site.column(rows) != []
+
+        serve(copy)
+        assert copy.column("SELECT DISTINCT state FROM semsg.runs") == ["done"]
+        assert copy.value("SELECT entries FROM semsg.runs WHERE id = %s", [backfill]) == 98
+        assert copy.column("SELECT filename FROM semsg.findings WHERE run = %s ORDER BY 1",
+                           [run]) == ["/data/é1", "/data/é2"]
+        assert copy.value("SELECT count(DISTINCT id) FROM semsg.findings") == 3
+        assert copy.value("SELECT semsg.ping()") > backfill
