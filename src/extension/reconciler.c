@@ -2,7 +2,7 @@
  * reconciler.c
  *		The worker that serves runs, so that their long scans hold up neither of the other two.
  *
- * It keeps nothing in memory, and ends when there is no run left.  87-reconciler.sql has the steps.
+ * It keeps nothing in memory, and ends when there is no run left.  89-reconciler.sql has the steps.
  */
 #include "postgres.h"
 

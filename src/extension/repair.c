@@ -1,6 +1,6 @@
 /*
  * repair.c
- *		Sends or applies the entries that 88-repair.sql has planned.
+ *		Sends or applies the entries that 91-repair.sql has planned.
  *
  * They are sealed ahead of the outbox, so a change that is still on its way has the last word.
  */

@@ -6,7 +6,7 @@
 -- The state of either end of a reconciliation.  One request is under way at a time.
 CREATE TABLE semsg_internal.exchange (
     run bigint PRIMARY KEY,
-    step int NOT NULL DEFAULT 0,        -- of the request whose reply, or which itself, is awaited
+    step int NOT NULL DEFAULT 0,        -- of the request or reply that is awaited
     verb text,
     depth int NOT NULL DEFAULT 0,
     buckets bigint[],
@@ -26,15 +26,7 @@ CREATE TABLE semsg_internal.heard_part (
     data text NOT NULL,
     PRIMARY KEY (run, step, part));
 
-CREATE TABLE semsg_internal.ping (
-    run bigint,
-    peer text,
-    sent_at timestamptz,
-    answered_at timestamptz,
-    PRIMARY KEY (run, peer));
-
-CALL semsg_internal.keep_in_dumps(
-    'semsg_internal.exchange', 'semsg_internal.heard_part', 'semsg_internal.ping');
+CALL semsg_internal.keep_in_dumps('semsg_internal.exchange', 'semsg_internal.heard_part');
 
 -- A pack of one entry.  The fields come in the command's order, and bytea is taken as on the wire.
 CREATE FUNCTION semsg_internal.make_entry(command text, VARIADIC fields "any") RETURNS bytea
@@ -157,17 +149,6 @@ FROM semsg_internal.heard_part h JOIN semsg_internal.exchange x ON x.run = h.run
 WHERE h.step IN (0, x.step)
 GROUP BY h.run, h.step HAVING count(*) >= max(h.total);
 
-CREATE FUNCTION semsg_internal.warn_if_stopped() RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    reason text := coalesce((SELECT p.reason FROM semsg_internal.paused p),
-                            (semsg_internal.why_stopped()).problem);
-BEGIN
-    IF reason IS NOT NULL THEN
-        RAISE WARNING USING MESSAGE = 'the run will wait for semsg''s workers', DETAIL = reason;
-    END IF;
-END $$;
-
 -- Raises an error if this end is not set up to talk with the peer.
 CREATE FUNCTION semsg_internal.check_exchange(peer text, prefix text, timeout interval) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -200,73 +181,3 @@ LANGUAGE sql STABLE
 RETURN format('timed out: %s did not answer within %s s. Check that the broker delivers both ways, and '
               'that the peer runs, trusts this database for Reconcile and has a route that carries it.',
               peers, trim_scale(extract(epoch FROM timeout)));
-
-CREATE FUNCTION semsg.ping(peer text DEFAULT NULL, timeout interval DEFAULT '10 seconds')
-RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-#variable_conflict use_variable
-DECLARE
-    peers text[] := ARRAY(
-        SELECT t.subject FROM semsg_internal.trust t
-        WHERE 'Reconcile' = ANY (t.commands) AND coalesce(t.subject = semsg_internal.normal_dn(peer), true));
-    run_id bigint;
-BEGIN
-    peer := semsg_internal.normal_dn(peer);
-    PERFORM semsg_internal.check_exchange(coalesce(peer, peers[1]), '*', timeout),
-            semsg_internal.warn_if_stopped();
-    INSERT INTO semsg_internal.run (kind, peer, timeout) VALUES ('ping', peer, timeout)
-    RETURNING id INTO run_id;
-    INSERT INTO semsg_internal.ping SELECT run_id, unnest(peers);
-    RETURN run_id;
-END $$;
-COMMENT ON FUNCTION semsg.ping IS
-    'proves the whole path to a peer and back, or to every peer, and returns the run';
-
-CREATE FUNCTION semsg_internal.advance_ping(r semsg_internal.run) RETURNS timestamptz
-LANGUAGE plpgsql AS $$
-DECLARE
-    silent text;
-    deadline timestamptz;
-BEGIN
-    PERFORM semsg_internal.tell('*', peer, r.token, 'ping', 1)
-    FROM semsg_internal.ping WHERE run = r.id AND sent_at IS NULL;
-    UPDATE semsg_internal.ping SET sent_at = clock_timestamp() WHERE run = r.id AND sent_at IS NULL;
-
-    SELECT string_agg(peer, ' and ' ORDER BY peer), max(sent_at) + r.timeout INTO silent, deadline
-    FROM semsg_internal.ping WHERE run = r.id AND answered_at IS NULL;
-    UPDATE semsg_internal.run SET progress = 'waiting for ' || silent WHERE id = r.id;
-    IF silent IS NULL THEN
-        PERFORM semsg_internal.end_run(r.id, NULL);
-    ELSIF deadline <= clock_timestamp() THEN
-        PERFORM semsg_internal.end_run(r.id, semsg_internal.silence(silent, r.timeout));
-    END IF;
-    RETURN deadline;
-END $$;
-
-CREATE VIEW semsg.pings AS
-SELECT run, peer, sent_at, answered_at - sent_at AS round_trip FROM semsg_internal.ping;
-COMMENT ON VIEW semsg.pings IS 'how long each peer took to answer a ping; NULL if it did not';
-
-CREATE FUNCTION semsg_internal.diagnose_peers() RETURNS SETOF semsg.problem
-LANGUAGE sql BEGIN ATOMIC
-    SELECT 'warning', 'peer ' || t.subject,
-           coalesce(semsg_internal.why_no_route('*'),
-                    'it did not answer the last ping; a broker may accept messages and drop them'),
-           'Check the routes and the trust on both sides, and prove the path with semsg.ping().'
-    FROM semsg_internal.trust t
-    WHERE 'Reconcile' = ANY (t.commands)
-      AND (semsg_internal.why_no_route('*') IS NOT NULL
-           OR (SELECT p.answered_at IS NULL
-               FROM semsg_internal.ping p JOIN semsg_internal.run r ON r.id = p.run
-               WHERE p.peer = t.subject AND r.state <> 'running' AND p.sent_at IS NOT NULL
-               ORDER BY r.id DESC LIMIT 1))
-    UNION ALL
-    SELECT 'warning', 'peers', 'no ping has shown that messages reach the peers',
-           'Call semsg.ping(). It catches a broker that accepts messages and drops them.'
-    WHERE EXISTS (SELECT FROM semsg_internal.trust WHERE 'Reconcile' = ANY (commands))
-      AND NOT EXISTS (SELECT FROM semsg_internal.ping)
-      AND NOT EXISTS (SELECT FROM semsg_internal.run WHERE peer IS NOT NULL AND state = 'done');
-END;
-
-CALL semsg_internal.allow('monitor', 'SELECT ON semsg.pings');
-CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.ping');

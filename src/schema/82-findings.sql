@@ -1,0 +1,152 @@
+-- Findings: the files that a run reads, how two of them differ, and which were changing meanwhile.
+
+-- A file of a listing, a dump or a peer.  What is not compared is NULL.  Bytes are as on the wire.
+CREATE TYPE semsg_internal.listed_file AS (
+    file bytea,                 -- its name in normal form
+    name bytea,                 -- as it would be sent, if that is not the same
+    filename bytea,             -- as it was listed, if that is not the same
+    place bigint,               -- see digest.c
+    hash bigint,
+    size bigint,
+    checksum text,
+    mode int,
+    username bytea,
+    groupname bytea,
+    available boolean,
+    entries bytea);             -- a pack of the entries that say what its state is
+
+-- Like the other tables that can be large, this has no foreign key to check for each row.
+CREATE TABLE semsg_internal.finding (
+    run bigint,
+    id bigserial,
+    file bytea NOT NULL,
+    kind text NOT NULL,
+    differences text[] NOT NULL,
+    here semsg_internal.listed_file,
+    there semsg_internal.listed_file,
+    notified text,              -- the outcomes of repair()
+    applied text,
+    planned bytea[],            -- what repair() has still to send or apply; NULL outside it
+    PRIMARY KEY (run, id));
+CALL semsg_internal.keep_in_dumps('semsg_internal.finding', 'semsg_internal.finding_id_seq');
+
+-- The run's files, or only those in some buckets of a depth.  With commands, "entries" is filled in.
+CREATE FUNCTION semsg_internal.listed_files(
+    sources semsg_internal.source[], run semsg_internal.run, depth int DEFAULT 0,
+    buckets bigint[] DEFAULT '{0}', commands text[] DEFAULT '{}')
+RETURNS SETOF semsg_internal.listed_file
+LANGUAGE c STRICT ROWS 1000000 AS 'MODULE_PATHNAME', 'semsg_listed_files';
+
+CREATE FUNCTION semsg_internal.display(wire bytea) RETURNS text
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'semsg_display_bytes';
+
+-- The command of a pack's first entry.
+CREATE FUNCTION semsg_internal.command_of(pack bytea) RETURNS text
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'semsg_command_of';
+
+-- The normal form of a name as this database would send it, or NULL.
+CREATE FUNCTION semsg_internal.file_of(name bytea) RETURNS bytea
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'semsg_file_of';
+
+-- Those of the wanted attributes, by default all, that every source has.
+CREATE FUNCTION semsg_internal.common_attributes(sources semsg_internal.source[], wanted text[])
+RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    known CONSTANT text[] := '{size,checksum,mode,username,groupname,available}';
+BEGIN
+    wanted := ARRAY(SELECT lower(btrim(w)) FROM unnest(coalesce(wanted, known)) w);
+    IF NOT wanted <@ known THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('only these attributes can be compared: %s', array_to_string(known, ', '));
+    END IF;
+    RETURN ARRAY(
+        SELECT a FROM unnest(known) a
+        WHERE a = ANY (wanted) AND NOT EXISTS (
+            SELECT FROM unnest(sources) s
+            WHERE NOT a = ANY (array_replace(semsg_internal.source_columns(s), 'csumvalue', 'checksum'))));
+END $$;
+
+-- Checksums are compared if they are of one type, or as long as each other where one has none.
+CREATE FUNCTION semsg_internal.checksums_differ(a text, b text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN a <> b AND ltrim(split_part(a, ':', -1), '0') <> ltrim(split_part(b, ':', -1), '0')
+       AND CASE WHEN a LIKE '%:%' AND b LIKE '%:%' THEN split_part(a, ':', 1) = split_part(b, ':', 1)
+                ELSE length(split_part(a, ':', -1)) = length(split_part(b, ':', -1)) END;
+
+CREATE FUNCTION semsg_internal.differences(a semsg_internal.listed_file, b semsg_internal.listed_file)
+RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN array_remove(ARRAY[
+    CASE WHEN (a).file IS NULL OR (b).file IS NULL THEN 'existence' END,
+    CASE WHEN (a).size <> (b).size THEN 'size' END,
+    CASE WHEN semsg_internal.checksums_differ((a).checksum, (b).checksum) THEN 'checksum' END,
+    CASE WHEN (a).mode <> (b).mode THEN 'mode' END,
+    CASE WHEN (a).username <> (b).username THEN 'username' END,
+    CASE WHEN (a).groupname <> (b).groupname THEN 'groupname' END,
+    CASE WHEN (a).available <> (b).available THEN 'available' END], NULL);
+
+CREATE FUNCTION semsg_internal.finding_kind(here bytea, there bytea) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN there IS NULL THEN 'only_here' WHEN here IS NULL THEN 'only_there' ELSE 'differs' END;
+
+-- The SEMSG_WRITES_* bit of the entries that can change an attribute.
+CREATE FUNCTION semsg_internal.written_by(attribute text) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN CASE attribute WHEN 'mode' THEN 1 WHEN 'username' THEN 4 WHEN 'groupname' THEN 8
+                      WHEN 'available' THEN 16 ELSE 32 END;
+
+-- The files of the entries that were sent or received since a time, what those write, and whether
+-- they all say that it is missing.  With "waiting", also of earlier ones that are still on their way.
+-- An entry that was refused or skipped does not count, or any sender could hide any finding.
+CREATE FUNCTION semsg_internal.changed_files(
+    since timestamptz, waiting boolean, OUT file bytea, OUT writes int, OUT only_missing boolean)
+RETURNS SETOF record
+LANGUAGE sql STABLE SET enable_nestloop = on BEGIN ATOMIC
+    SELECT semsg_internal.file_of(e.file), bit_or(e.writes),
+           bool_and(semsg_internal.command_of(e.entry) IN ('FileNotAvailable', 'FileDeleted'))
+    FROM (SELECT pack, NULL::text AS outcomes, NULL::text[] AS allowed
+          FROM (SELECT pack FROM semsg_internal.outbox_chunk WHERE waiting OR queued_at >= since
+                UNION ALL
+                SELECT semsg_internal.buffered_pack()
+                UNION ALL
+                SELECT pack FROM semsg_internal.sent_message
+                WHERE command <> 'Reconcile'
+                  AND (sealed_at >= since
+                       OR waiting AND id IN (SELECT message FROM semsg_internal.send_queue))) sent
+          UNION ALL
+          SELECT early.pack, NULL, t.prefixes
+          FROM semsg_internal.early_message early
+          JOIN semsg_internal.sender s ON s.id = early.sender
+          JOIN semsg_internal.trust t ON t.subject = s.subject
+          WHERE (waiting OR early.received_at >= since)
+            AND semsg_internal.command_of(early.pack) = ANY (t.commands)
+          UNION ALL
+          SELECT pack, outcomes, NULL FROM semsg_internal.received_message WHERE received_at >= since) m,
+         LATERAL (SELECT convert_to(m.outcomes, 'UTF8') OFFSET 0) o (letters),  -- expanded only once
+         semsg_internal.split_pack(m.pack) e
+    WHERE e.writes <> 0 AND semsg_internal.file_within(e.file, m.allowed) IS NOT FALSE
+      AND coalesce(semsg_internal.outcome_name(chr(get_byte(o.letters, e.number - 1))), '')
+          NOT IN ('dead letter', 'skipped')
+    GROUP BY 1;
+END;
+
+CREATE FUNCTION semsg_internal.describe_file(f semsg_internal.listed_file) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN CASE WHEN (f).file IS NOT NULL THEN jsonb_strip_nulls(jsonb_build_object(
+    'size', (f).size, 'checksum', (f).checksum, 'mode', semsg.mode_text((f).mode),
+    'username', semsg_internal.display((f).username),
+    'groupname', semsg_internal.display((f).groupname), 'available', (f).available)) END;
+
+CREATE VIEW semsg.findings AS
+SELECT run, id,
+       semsg_internal.display(CASE WHEN kind = 'only_there' THEN coalesce((there).filename, file)
+                                   ELSE coalesce((here).filename, file) END) AS filename,
+       kind, array_remove(differences, 'existence') AS differences,
+       semsg_internal.describe_file(here) AS here, semsg_internal.describe_file(there) AS there,
+       notified, applied
+FROM semsg_internal.finding;
+COMMENT ON VIEW semsg.findings IS 'the files that a run found only here, only there, or different';
+
+CALL semsg_internal.allow('monitor', 'SELECT ON semsg.findings',
+    'EXECUTE ON FUNCTION semsg_internal.display, semsg_internal.describe_file');
