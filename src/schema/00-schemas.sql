@@ -60,3 +60,11 @@ BEGIN
         EXECUTE format('ALTER TABLE %s ALTER %I SET COMPRESSION lz4', relation, column_name);
     END IF;
 END $$;
+
+-- PUBLIC, and the roles to which ALTER DEFAULT PRIVILEGES opens what the current user creates.
+CREATE FUNCTION semsg_internal.default_grantees() RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT concat_ws(', ', 'PUBLIC', string_agg(DISTINCT acl.grantee::regrole::text, ', '))
+        FROM pg_default_acl d, aclexplode(d.defaclacl) acl
+        WHERE pg_get_userbyid(d.defaclrole) = current_user AND acl.grantee NOT IN (0, d.defaclrole));
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg_internal.default_grantees');

@@ -216,7 +216,7 @@ BEGIN
         format(E'CREATE FUNCTION %s RETURNS TABLE (%s) LANGUAGE sql STABLE '
                'BEGIN ATOMIC SELECT %s FROM (%s\n) q; END', function, result, body, parsed.statement),
         path);
-    EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', function);
+    EXECUTE format('REVOKE ALL ON FUNCTION %s FROM %s', function, semsg_internal.default_grantees());
 END $$;
 
 -- The row goes first, so that the rest may be dropped.

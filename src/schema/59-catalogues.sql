@@ -5,13 +5,6 @@
 -- code.  All that it makes belongs to the catalogue's owner, so that the catalogue's triggers never run
 -- as a superuser.  An extension's rules and its listing are named after it.
 
--- PUBLIC, and the roles to which ALTER DEFAULT PRIVILEGES opens what the current user creates.
-CREATE FUNCTION semsg_internal.default_grantees() RETURNS text
-LANGUAGE sql STABLE
-RETURN (SELECT concat_ws(', ', 'PUBLIC', string_agg(DISTINCT acl.grantee::regrole::text, ', '))
-        FROM pg_default_acl d, aclexplode(d.defaclacl) acl
-        WHERE pg_get_userbyid(d.defaclrole) = current_user AND acl.grantee NOT IN (0, d.defaclrole));
-
 -- For the end of an extension's first script.
 CREATE PROCEDURE semsg_internal.close_catalogue(extension name)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

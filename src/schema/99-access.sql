@@ -90,14 +90,9 @@ INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION semsg_internal.extend_access();
 -- ALTER DEFAULT PRIVILEGES may have opened the new objects to other roles besides PUBLIC.
 DO $$
 DECLARE
-    others text;
+    others text := semsg_internal.default_grantees();
     type regtype;
 BEGIN
-    SELECT concat_ws(', ', 'PUBLIC', string_agg(DISTINCT acl.grantee::regrole::text, ', '))
-    INTO others
-    FROM pg_default_acl d, aclexplode(d.defaclacl) acl
-    WHERE pg_get_userbyid(d.defaclrole) = current_user AND acl.grantee NOT IN (0, d.defaclrole);
-
     EXECUTE format('REVOKE ALL ON SCHEMA semsg, semsg_internal, semsg_rules FROM %1$s;
                     REVOKE ALL ON ALL ROUTINES IN SCHEMA semsg, semsg_internal FROM %1$s;
                     REVOKE ALL ON ALL TABLES IN SCHEMA semsg, semsg_internal FROM %1$s;

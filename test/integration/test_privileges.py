@@ -108,6 +108,12 @@ def test_nothing_is_open_to_public_or_through_default_privileges(make_database):
         assert database.rows(GRANTS, [role]) == []
         assert len(database.rows(GRANTS, ["postgres"])) > 100
 
+        database.execute("CREATE TABLE files (path text); SELECT semsg.watch("
+                         "'gone', 'files', 'FileDeleted', '{DELETE}', 'SELECT OLD.path filename')")
+        assert database.column("SELECT has_function_privilege(%s, oid, 'EXECUTE') FROM pg_proc "
+                               "WHERE pronamespace = 'semsg_rules'::regnamespace",
+                               [role]) == [False]
+
 
 def test_each_level_can_do_all_that_it_should_and_nothing_more(site, make_role, broker, deliver):
     # Views check their functions only when they have rows to call them on.
