@@ -63,6 +63,11 @@ DELETE FROM files WHERE path NOT IN ('/data/lost', '/data/sum', '/data/size');
 SELECT semsg.map_names('/data', 'srm://se.example.org/pnfs');
 SELECT * FROM found(semsg.compare('dump', '/'));
 SELECT * FROM found(semsg.compare('dump', 'davs://se.example.org/pnfs'));
+
+-- A path that cannot be written as a URL is left out, and does not end the run.
+INSERT INTO dump VALUES ('/data/odd?SFN=/name');
+SELECT count(*) FROM found(semsg.compare('dump', '/'));
+DELETE FROM dump WHERE filename LIKE '%odd%';
 SELECT semsg.unmap_names('srm://se.example.org/pnfs');
 SELECT semsg.set_listing('urls', $$SELECT 'srm://se.example.org:8443/srm/managerv2?SFN=' || path AS filename
                                    FROM files -- all of them $$);

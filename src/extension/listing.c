@@ -103,7 +103,7 @@ semsg_names_on_wire(SemsgText given, SemsgNameSpace *space, SemsgText *name, Sem
 		return false;
 
 	/* By way of the local path, since a file may be received under several URLs. */
-	*name = semsg_name_to_send(semsg_local_name(*file));
+	*name = semsg_name_to_send_if_any(semsg_local_name(*file));
 	if (name->data != file->data)
 		return semsg_name_normalize(*name, space, file, &error);
 	*name = given;

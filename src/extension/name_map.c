@@ -100,8 +100,8 @@ replace_prefix(SemsgText name, SemsgText from, SemsgText to)
 	return (SemsgText){start, semsg_put_text(end, rest) - start};
 }
 
-SemsgText
-semsg_name_to_send(SemsgText name)
+static SemsgText
+name_to_send(SemsgText name, bool must_exist)
 {
 	const NameMap *best = NULL;
 	SemsgNameSpace space;
@@ -123,12 +123,26 @@ semsg_name_to_send(SemsgText name)
 	SemsgText meant = replace_prefix(normal, best->path, best->normal_url);
 
 	/* A path may hold "?SFN=", which in a URL makes it the name of another file. */
-	if (semsg_name_normalize(url, &space, &normal, &error) && !semsg_text_equal(normal, meant))
+	if (!semsg_name_normalize(url, &space, &normal, &error) || semsg_text_equal(normal, meant))
+		return url;
+	if (must_exist)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("path \"%s\" cannot be written as a URL under %s",
 							   semsg_display(name), semsg_display(best->url)),
 						errhint("Map it to a URL that ends in \"?SFN=\" and a path.")));
-	return url;
+	return (SemsgText){0};
+}
+
+SemsgText
+semsg_name_to_send(SemsgText name)
+{
+	return name_to_send(name, true);
+}
+
+SemsgText
+semsg_name_to_send_if_any(SemsgText name)
+{
+	return name_to_send(name, false);
 }
 
 SemsgText

@@ -11,6 +11,9 @@
 
 extern SemsgText semsg_name_to_send(SemsgText name);
 
+/* Empty where that raises an error: for a path that its map cannot turn into a URL. */
+extern SemsgText semsg_name_to_send_if_any(SemsgText name);
+
 /* Takes a normal form, and gives one. */
 extern SemsgText semsg_local_name(SemsgText normal);
 
