@@ -63,6 +63,14 @@ BEGIN
     END IF;
 END $$;
 
+-- PUBLIC, and the roles to which ALTER DEFAULT PRIVILEGES opens what the current user creates.
+CREATE FUNCTION semsg_internal.default_grantees() RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT concat_ws(', ', 'PUBLIC', string_agg(DISTINCT acl.grantee::regrole::text, ', '))
+        FROM pg_default_acl d, aclexplode(d.defaclacl) acl
+        WHERE pg_get_userbyid(d.defaclrole) = current_user AND acl.grantee NOT IN (0, d.defaclrole));
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg_internal.default_grantees');
+
 -- Checks and normalises what users pass to the configuration functions.
 
 CREATE FUNCTION semsg_internal.required(value text, parameter text) RETURNS text
@@ -168,10 +176,12 @@ CREATE TYPE semsg.entry AS (
     poolname text,
     fs text);
 COMMENT ON TYPE semsg.entry IS 'one notification, as a set handler receives it';
+COMMENT ON COLUMN semsg.entry.unixperm IS 'the mode that Chmod sets';
+COMMENT ON COLUMN semsg.entry.mode IS 'the mode of an AddReplica; NULL for Chmod, which has unixperm';
 
 CREATE TYPE semsg.outcome AS (number int, result text);
 COMMENT ON TYPE semsg.outcome IS
-    'what a set handler did with an entry: applied, unchanged, skipped or unknown file';
+    'what a set handler did with an entry: applied, unchanged, superseded, skipped or unknown file';
 
 -- For display: bytes that the database's encoding cannot hold come out as escapes.
 CREATE FUNCTION semsg_internal.unpack(pack bytea) RETURNS SETOF semsg.entry
@@ -971,6 +981,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     name := semsg_internal.object_name(name);
     selector := nullif(btrim(selector), '');
+    forward_to := btrim(forward_to);
     -- Behind a selector, gaps are normal.
     gap_timeout := coalesce(gap_timeout, CASE WHEN selector IS NULL THEN interval '30 s' ELSE '0' END);
     IF gap_timeout NOT BETWEEN '0' AND '1 year' THEN
@@ -1032,6 +1043,24 @@ COMMENT ON FUNCTION semsg.receive IS
 
 CALL semsg_internal.allow('monitor', 'SELECT ON semsg.subscriptions');
 CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.subscribe, semsg.unsubscribe');
+
+-- Endpoints: routes and subscriptions, where they are treated alike.
+
+CREATE VIEW semsg_internal.endpoint AS
+SELECT 'route' AS kind, name, broker, address, capability, NULL AS selector, false AS durable,
+       (SELECT token FROM semsg_internal.installation)
+FROM semsg_internal.route
+UNION ALL
+SELECT 'subscription', name, broker, address, capability, selector, durable, token
+FROM semsg_internal.subscription;
+
+-- All that links are made from.  A worker makes an endpoint's links anew when its row changes.
+CREATE VIEW semsg_internal.link_setting AS
+SELECT e.kind, e.name, e.address, b.urls, b.ca_file, i.cert, i.key, i.key_password, i.ca_dir,
+       format('semsg-%s-%s', e.name, e.token) AS client_id, e.selector, e.durable, e.capability
+FROM semsg_internal.endpoint e
+JOIN semsg_internal.broker b ON b.name = e.broker
+LEFT JOIN semsg_internal.identity i ON true;
 
 -- Who may send what.  DNs are kept in canonical form.
 
@@ -1918,7 +1947,7 @@ BEGIN
         format(E'CREATE FUNCTION %s RETURNS TABLE (%s) LANGUAGE sql STABLE '
                'BEGIN ATOMIC SELECT %s FROM (%s\n) q; END', function, result, body, parsed.statement),
         path);
-    EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', function);
+    EXECUTE format('REVOKE ALL ON FUNCTION %s FROM %s', function, semsg_internal.default_grantees());
 END $$;
 
 -- The row goes first, so that the rest may be dropped.
@@ -2268,49 +2297,145 @@ CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg_internal.retry_rul
 
 -- What the extensions in catalogues/ share: linking one to a catalogue's tables, and unlinking it.
 --
--- Their code is written against views in their own schema, which has the extension's name.  Linking
--- makes those views, and handlers that call that code.  Both belong to the catalogue's owner, so that
--- the catalogue's triggers never run as a superuser.  An extension's rules are named after it.
+-- Each has a public schema of its own name, and a private one whose name adds "_internal".  Its code is
+-- written against views in the private one.  Linking makes those views, and handlers that call that
+-- code.  All that it makes belongs to the catalogue's owner, so that the catalogue's triggers never run
+-- as a superuser.  An extension's rules and its listing are named after it.
+
+-- For the end of an extension's first script.
+CREATE PROCEDURE semsg_internal.close_catalogue(extension name)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('REVOKE ALL ON SCHEMA %1$I, %2$I FROM %3$s;
+                    REVOKE ALL ON ALL ROUTINES IN SCHEMA %1$I, %2$I FROM %3$s;
+                    REVOKE ALL ON ALL TABLES IN SCHEMA %1$I, %2$I FROM %3$s',
+                   extension, extension || '_internal', semsg_internal.default_grantees());
+END $$;
+
+-- Unlinking
+
+-- Handlers and listings are stored by name, so they do not go with what they call.
+CREATE FUNCTION semsg_internal.forget_catalogue(extension text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg.remove_handler(command) FROM semsg.handlers
+    WHERE starts_with(function, extension || '_internal.');
+    PERFORM semsg.remove_listing(name) FROM semsg.listings WHERE name = extension;
+END $$;
+
+CREATE FUNCTION semsg_internal.follow_dropped_catalogue() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg_internal.forget_catalogue(object_name) FROM pg_event_trigger_dropped_objects()
+    WHERE object_type = 'extension' AND starts_with(object_name, 'semsg_');
+END $$;
+CREATE EVENT TRIGGER semsg_follow_dropped_catalogue ON sql_drop WHEN tag IN ('DROP EXTENSION')
+EXECUTE FUNCTION semsg_internal.follow_dropped_catalogue();
+ALTER EVENT TRIGGER semsg_follow_dropped_catalogue ENABLE ALWAYS;
 
 CREATE FUNCTION semsg_internal.unlink_catalogue(extension name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    private regnamespace := extension || '_internal';
+    owner regrole;
     object record;
 BEGIN
     PERFORM semsg.unwatch(name) FROM semsg.rules WHERE starts_with(name, extension || ' ');
-    PERFORM semsg.remove_handler(command) FROM semsg.handlers
-    WHERE starts_with(function, extension || '.');
-    PERFORM semsg.remove_listing(name) FROM semsg.listings WHERE name = extension;
+    PERFORM semsg_internal.forget_catalogue(extension);
+
+    -- The handlers tell for whom it was linked, even if the catalogue has been dropped.
+    FOR owner IN SELECT DISTINCT proowner FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace
+                 WHERE n.oid = private AND starts_with(proname, 'handle_') AND proowner <> nspowner
+    LOOP
+        EXECUTE format('REVOKE ALL ON SCHEMA %1$I, %2$s FROM %3$s;
+                        REVOKE ALL ON ALL ROUTINES IN SCHEMA %1$I, %2$s FROM %3$s;
+                        REVOKE ALL ON ALL TABLES IN SCHEMA %1$I FROM %3$s', extension, private, owner);
+    END LOOP;
+
     FOR object IN
+        SELECT 'trigger' AS type, format('%I ON %s', tgname, tgrelid::regclass) AS identity
+        FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid WHERE pronamespace = private AND tgparentid = 0
+        UNION ALL
         SELECT o.type, o.identity FROM pg_depend d, pg_identify_object(d.classid, d.objid, 0) o
-        WHERE (d.refclassid, d.refobjid) = ('pg_namespace'::regclass, extension::text::regnamespace)
+        WHERE (d.refclassid, d.refobjid) = ('pg_namespace'::regclass, private)
           AND o.type IN ('view', 'function')
           AND NOT EXISTS (SELECT FROM pg_depend m
                           WHERE (m.classid, m.objid, m.deptype) = (d.classid, d.objid, 'e'))
+        ORDER BY type DESC      -- the functions last
     LOOP
         EXECUTE format('DROP %s %s', object.type, object.identity);
     END LOOP;
 END $$;
 
--- "tables" holds each table's name and then its columns.  Returns the catalogue's owner.
+-- Linking
+
+-- "tables" holds each table's name and then its columns.  Returns the catalogue's owner, which is that
+-- of the first.
 CREATE FUNCTION semsg_internal.link_catalogue(
     extension name, schema regnamespace, VARIADIC tables text[]) RETURNS regrole
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    private regnamespace := extension || '_internal';
     owner regrole;
 BEGIN
     PERFORM semsg_internal.required(schema::text, 'schema'), semsg_internal.unlink_catalogue(extension);
     SELECT relowner INTO owner FROM pg_class WHERE oid = format('%s.%I', schema, tables[1])::regclass;
     FOR i IN 1 .. cardinality(tables) BY 2 LOOP
-        EXECUTE format('CREATE VIEW %1$I.%2$I AS SELECT %3$s FROM %4$s.%2$I;
-                        ALTER VIEW %1$I.%2$I OWNER TO %5$s',
-                       extension, tables[i], tables[i + 1], schema, owner);
+        EXECUTE format('CREATE VIEW %1$s.%2$I AS SELECT %3$s FROM %4$s.%2$I;
+                        REVOKE ALL ON %1$s.%2$I FROM %5$s;
+                        ALTER VIEW %1$s.%2$I OWNER TO %6$s',
+                       private, tables[i], tables[i + 1], schema, semsg_internal.default_grantees(), owner);
     END LOOP;
-    EXECUTE format('GRANT USAGE ON SCHEMA %1$I TO %2$s;
-                    GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA %1$I TO %2$s',
-                   extension, owner);
+    EXECUTE format('GRANT USAGE ON SCHEMA %1$I, %2$s TO %3$s;
+                    GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA %2$s TO %3$s;
+                    GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA %1$I TO %3$s',
+                   extension, private, owner);
     PERFORM semsg_internal.grant_helpers(owner);
     RETURN owner;
+END $$;
+
+-- Makes a function in the private schema.  "definition" is all that follows its signature.
+CREATE FUNCTION semsg_internal.link_function(
+    extension name, owner regrole, signature text, definition text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('CREATE FUNCTION %1$I.%2$s %3$s;
+                    REVOKE ALL ON FUNCTION %1$I.%2$s FROM %4$s;
+                    ALTER FUNCTION %1$I.%2$s OWNER TO %5$s',
+                   extension || '_internal', signature, definition, semsg_internal.default_grantees(), owner);
+END $$;
+
+-- The same for one that stands for a function of the user's, which "option" named.  Its body is parsed
+-- now, so it follows a rename, and no function that is made later can take the place of that one.
+CREATE FUNCTION semsg_internal.link_option(
+    extension name, owner regrole, option text, given regproc, arguments text, result text, query text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM semsg_internal.link_function(extension, owner, format('%s(%s)', option, arguments), format(
+        'RETURNS %s LANGUAGE sql STABLE BEGIN ATOMIC %s; END', result, format(query, given)));
+    IF NOT has_function_privilege(owner, given, 'EXECUTE') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('role %s, which owns the catalogue, may not call %s', owner, given);
+    END IF;
+EXCEPTION WHEN undefined_function OR undefined_column OR invalid_function_definition THEN
+    RAISE invalid_function_definition USING
+        MESSAGE = format('%s must be a function of (%s) that returns %s', option, arguments, result),
+        DETAIL = SQLERRM;
+END $$;
+
+-- What every site has: its URL, and the function identify() in the private schema.
+CREATE FUNCTION semsg_internal.link_site(extension name, owner regrole, site_url text, identify regproc)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF site_url IS NOT NULL THEN
+        PERFORM semsg.unmap_names(url) FROM semsg.name_maps WHERE path = '/' AND send;
+        PERFORM semsg.map_names('/', site_url);
+    END IF;
+    PERFORM semsg_internal.link_option(
+        extension, owner, 'identify', identify, 'path text', 'TABLE (lfn text, guid text)',
+        CASE WHEN identify IS NULL THEN 'SELECT $1, NULL' ELSE 'SELECT lfn, guid FROM %s($1)' END);
 END $$;
 
 -- "outcome" is an expression that applies the entry "e".  The settings keep a plan that was made
@@ -2319,21 +2444,22 @@ CREATE FUNCTION semsg_internal.link_handler(extension name, owner regrole, comma
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    handler text := format('%I.%I(semsg.entry[])', extension, 'handle_' || lower(command));
+    signature text := format('handle_%s(semsg.entry[])', lower(command));
 BEGIN
-    EXECUTE format('CREATE FUNCTION %1$s RETURNS SETOF semsg.outcome
-                    LANGUAGE sql SET enable_seqscan = off SET jit = off
-                    BEGIN ATOMIC SELECT e.number, %2$s FROM unnest($1) e; END;
-                    ALTER FUNCTION %1$s OWNER TO %3$s', handler, outcome, owner);
-    PERFORM semsg.set_handler(command, handler);
+    PERFORM semsg_internal.link_function(extension, owner, signature, format(
+        'RETURNS SETOF semsg.outcome LANGUAGE sql SET enable_seqscan = off SET jit = off
+         BEGIN ATOMIC SELECT e.number, %s FROM unnest($1) e; END', outcome));
+    PERFORM semsg.set_handler(command, format('%I.%s', extension || '_internal', signature));
 END $$;
 
+-- set_listing() would plan the queries with the caller's rights, and planning can run the owner's code.
 CREATE FUNCTION semsg_internal.link_listing(
     extension name, owner regrole, query text, batch_query text, send text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM semsg.set_listing(extension, query, batch_query, send);
-    UPDATE semsg_internal.listing SET owner = pg_get_userbyid(link_listing.owner) WHERE name = extension;
+    INSERT INTO semsg_internal.listing (name, query, batch_query, send, owner)
+    VALUES (extension, query, batch_query, send, pg_get_userbyid(owner));
+    PERFORM semsg_internal.check_listing(extension);
 END $$;
 
 -- Dead letters: what could not be applied or sent, kept until a DBA retries or discards it.
@@ -2696,22 +2822,6 @@ LANGUAGE c ROWS 2 AS 'MODULE_PATHNAME', 'semsg_workers';
 CREATE FUNCTION semsg_internal.why_stopped(OUT problem text, OUT remedy text)
 LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_why_stopped';
 
-CREATE VIEW semsg_internal.endpoint AS
-SELECT 'route' AS kind, name, broker, address, capability, NULL AS selector, false AS durable,
-       (SELECT token FROM semsg_internal.installation)
-FROM semsg_internal.route
-UNION ALL
-SELECT 'subscription', name, broker, address, capability, selector, durable, token
-FROM semsg_internal.subscription;
-
--- All that links are made from.  A worker makes an endpoint's links anew when its row changes.
-CREATE VIEW semsg_internal.link_setting AS
-SELECT e.kind, e.name, e.address, b.urls, b.ca_file, i.cert, i.key, i.key_password, i.ca_dir,
-       format('semsg-%s-%s', e.name, e.token) AS client_id, e.selector, e.durable, e.capability
-FROM semsg_internal.endpoint e
-JOIN semsg_internal.broker b ON b.name = e.broker
-LEFT JOIN semsg_internal.identity i ON true;
-
 CREATE VIEW semsg.links AS
 SELECT e.kind, e.name, u.url,
        CASE WHEN w.pid IS NULL THEN 'stopped'
@@ -2888,12 +2998,32 @@ LANGUAGE sql BEGIN ATOMIC
         SELECT FROM pg_trigger WHERE tgrelid = a.relation AND tgname = 'semsg_capture');
 END;
 
+CREATE FUNCTION semsg_internal.diagnose_rules() RETURNS SETOF semsg.problem
+LANGUAGE sql BEGIN ATOMIC
+    SELECT 'error', 'rule ' || name, 'its trigger is gone, so changes are not sent',
+           'Call semsg.watch() again with replace => true.'
+    FROM semsg_internal.rule
+    WHERE NOT EXISTS (SELECT FROM pg_trigger
+                      WHERE tgrelid = relation AND tgname = semsg_internal.rule_trigger_name(name))
+    UNION ALL
+    SELECT 'error', 'rule ' || rule,
+           format('its %s is gone, or does not belong to the owner of %s', part, relation),
+           'Call semsg.watch() again with replace => true.'
+    FROM semsg_internal.rule_function WHERE is_owned IS NOT TRUE;
+END;
+
 CREATE FUNCTION semsg_internal.diagnose_applying() RETURNS SETOF semsg.problem
 LANGUAGE sql BEGIN ATOMIC
     SELECT 'error', 'trust', 'there are subscriptions, but no sender is trusted',
            'Call semsg.trust().'
     WHERE EXISTS (SELECT FROM semsg_internal.subscription)
       AND NOT EXISTS (SELECT FROM semsg_internal.trust)
+    UNION ALL
+    SELECT 'warning', 'early messages',
+           format('%s entries wait for earlier ones, and there is no subscription', sum(entries)),
+           'Call semsg.subscribe(). They are applied once an applier runs.'
+    FROM semsg_internal.early_message WHERE NOT EXISTS (SELECT FROM semsg_internal.subscription)
+    HAVING count(*) > 0
     UNION ALL
     SELECT 'warning', 'handler for ' || command, 'a sender is trusted for it, but there is none',
            'Its entries are skipped. Call semsg.attach() or semsg.set_handler().'
@@ -2956,22 +3086,6 @@ COMMENT ON FUNCTION semsg.diagnose IS 'tests the whole set-up, and says what is 
 
 CALL semsg_internal.allow('monitor', 'EXECUTE ON FUNCTION semsg.diagnose');
 
--- The part of diagnose() that looks at rules.
-
-CREATE FUNCTION semsg_internal.diagnose_rules() RETURNS SETOF semsg.problem
-LANGUAGE sql BEGIN ATOMIC
-    SELECT 'error', 'rule ' || name, 'its trigger is gone, so changes are not sent',
-           'Call semsg.watch() again with replace => true.'
-    FROM semsg_internal.rule
-    WHERE NOT EXISTS (SELECT FROM pg_trigger
-                      WHERE tgrelid = relation AND tgname = semsg_internal.rule_trigger_name(name))
-    UNION ALL
-    SELECT 'error', 'rule ' || rule,
-           format('its %s is gone, or does not belong to the owner of %s', part, relation),
-           'Call semsg.watch() again with replace => true.'
-    FROM semsg_internal.rule_function WHERE is_owned IS NOT TRUE;
-END;
-
 -- The state of this database as numbers, for a monitoring system.
 
 -- Only what the workers use: the certificate if one is named, and the CA directory likewise.
@@ -3010,23 +3124,25 @@ FROM (SELECT kind, name, outcome, amount FROM semsg_internal.tally
       UNION ALL
       SELECT kind, name, outcome, 0
       FROM semsg_internal.endpoint,
-           unnest(CASE kind WHEN 'route' THEN '{sent}'::text[]
-                  ELSE '{applied, unchanged, superseded, skipped, unknown file}' END) outcome
+           unnest(CASE kind WHEN 'route' THEN '{sent, dead letter}'::text[]
+                  ELSE '{applied, unchanged, superseded, skipped, unknown file, duplicate,
+                         dead letter}' END) outcome
       UNION ALL
       SELECT 'route', NULL, 'unrouted', 0) counted
 GROUP BY 2, 3, 4
 UNION ALL
 SELECT 'dead_letters', kind, coalesce(name, ''), '', sum(letters)::float8
-FROM (SELECT CASE WHEN route IS NULL THEN 'subscription' ELSE 'route' END AS kind,
-             coalesce(route, subscription) AS name, 1 AS letters
+FROM (SELECT CASE WHEN rule IS NOT NULL THEN 'rule' WHEN route IS NOT NULL THEN 'route'
+                  ELSE 'subscription' END AS kind,
+             coalesce(rule, route, subscription) AS name, 1 AS letters
       FROM semsg_internal.dead_letter
       UNION ALL
-      SELECT kind, name, 0 FROM semsg_internal.endpoint) counted
+      SELECT kind, name, 0 FROM semsg_internal.endpoint
+      UNION ALL
+      SELECT 'rule', name, 0 FROM semsg_internal.rule WHERE on_error = 'dead letter') counted
 GROUP BY 2, 3
 UNION ALL
--- URLs that differ only in their hidden passwords are one series.
-SELECT 'link_up', kind, name, url, bool_and(state = 'up')::int::float8
-FROM semsg.links GROUP BY kind, name, url
+SELECT 'link_up', kind, name, url, (state = 'up')::int::float8 FROM semsg.links
 UNION ALL
 SELECT 'worker_running', needed.kind, '', '', (w.pid IS NOT NULL)::int::float8
 FROM (SELECT DISTINCT kind FROM semsg_internal.endpoint) needed
@@ -3051,47 +3167,16 @@ CALL semsg_internal.allow('monitor',
 --
 -- An attached table has one by itself.  Those that are supplied with set_listing() take the place of
 -- the attached tables', unless a run names one.
+-- docs/drift.md says what the queries must return.
 --
--- THE QUERY is one SELECT with a row for each file, in any order.  Columns are known by name, and
--- others are ignored.  Only filename is required.  NULL means "not known".
---
---   filename             the name that a notification would be given: a local path or a URL
---   size                 in bytes
---   checksum             such as 'adler32:0a1b2c3d'; or else csumtype and csumvalue
---   mode                 a number, which is raw bits, or text such as '644'
---   username, groupname
---   available            a boolean
---   acl                  not compared, but sent as SetACL
---   lfn, guid, server, status, f_type, poolname, fs
---                        not compared, but sent as AddReplica, which needs lfn and size
---
--- $1 is the prefix, in normal form and as a local path where it has one: '/data/run7' or
--- 'se.example.org/data'.  It is '' for all files.  The query may ignore it or use it loosely, since
--- the rows are filtered again.
---
--- BATCHES.  A backfill reads a few thousand rows at a time, each in a transaction of its own.  By
--- default it pages through the query in the order of filename, which is linear only if an index
--- gives that order.  Where names are computed, supply batch_query too.  It has the same columns and
--- one more, batch_key, of any type that can be sorted.  $2 is the greatest key so far, as text, or
--- NULL at first, and $3 is about how many rows are wanted:
---
---   SELECT id AS batch_key, path_of(id) AS filename, ...
---   FROM (SELECT * FROM inodes WHERE id > coalesce($2::bigint, -1) ORDER BY id LIMIT $3) i
---
--- All rows with one key must come in one batch.  The backfill ends at the first batch without rows,
--- so apply no filter after the LIMIT: give a row that is no file a NULL filename instead.  The query
--- must see only the batch's snapshot, so the functions that it calls should be STABLE.
---
--- RIGHTS.  Both run with the rights of the role that supplied them, as a security-restricted
--- operation.  The search_path is pg_catalog, and the schema that was current then, unless others can
--- create objects in it.  Like set_handler(), set_listing() runs with its caller's rights, and a
--- trigger guards the table.
+-- They run with the rights of the role that supplied them.  So like set_handler(), set_listing()
+-- runs with its caller's rights, and a trigger guards the table.
 
 CREATE TABLE semsg_internal.listing (
     name text PRIMARY KEY,
     query text NOT NULL,
     batch_query text,
-    send text[],                -- what backfill and repair send; NULL for all that the columns allow
+    send text[],                -- the commands that say a file's state; NULL for all
     owner name NOT NULL,
     schema name);
 CALL semsg_internal.keep_in_dumps('semsg_internal.listing');
@@ -3126,7 +3211,7 @@ JOIN pg_class c ON c.oid = a.relation
 JOIN pg_namespace n ON n.oid = c.relnamespace;
 COMMENT ON VIEW semsg.listings IS 'the queries that list files, supplied or of attached tables';
 
--- The named listing, or by default all of one kind.
+-- The named listing, or by default all of one kind.  A table's schema may be left out.
 CREATE FUNCTION semsg_internal.sources(listing text) RETURNS semsg_internal.source[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -3136,12 +3221,15 @@ BEGIN
                       coalesce(to_regnamespace(quote_ident(l.schema)), 'pg_catalog')
                      )::semsg_internal.source ORDER BY l.name COLLATE "C")
     INTO sources
-    FROM semsg.listings l
-    WHERE CASE WHEN listing IS NULL
-               THEN l.relation IS NULL OR NOT EXISTS (SELECT FROM semsg_internal.listing)
-               ELSE listing IN (l.name, (SELECT relname::text FROM pg_class WHERE oid = l.relation))
-          END;
-    IF sources IS NULL AND listing IS NOT NULL THEN
+    FROM (SELECT * FROM semsg.listings
+          WHERE listing IS NULL
+             OR listing IN (name, (SELECT relname::text FROM pg_class WHERE oid = relation))
+          ORDER BY relation IS NOT NULL FETCH FIRST ROW WITH TIES) l;
+    IF cardinality(sources) > 1 AND listing IS NOT NULL THEN
+        RAISE ambiguous_alias USING
+            MESSAGE = format('several attached tables are named "%s"', listing),
+            HINT = 'Give its name as it is in semsg.listings.';
+    ELSIF sources IS NULL AND listing IS NOT NULL THEN
         CALL semsg_internal.refuse_missing('listing', listing, 'listings');
     ELSIF sources IS NULL THEN
         RAISE object_not_in_prerequisite_state USING
@@ -3149,6 +3237,31 @@ BEGIN
             HINT = 'Call semsg.attach() or semsg.set_listing().';
     END IF;
     RETURN sources;
+END $$;
+
+-- pg_temp cannot be left out of a search_path, so a listing may take a temporary object for the one
+-- that it means.  Dumps are often temporary, so this allows tables that bring no code with them.
+CREATE FUNCTION semsg_internal.refuse_temporary_code() RETURNS void
+LANGUAGE plpgsql SET enable_nestloop = on AS $$
+DECLARE
+    culprit text;
+BEGIN
+    WITH RECURSIVE own (class, id) AS (
+        SELECT 'pg_namespace'::regclass::oid, nullif(pg_my_temp_schema(), 0)
+        UNION
+        SELECT classid, objid FROM own JOIN pg_depend ON (refclassid, refobjid) = (class, id))
+    SELECT min(pg_describe_object(class, id, 0)) INTO culprit
+    FROM own JOIN pg_depend ON (classid, objid) = (class, id)
+    WHERE class NOT IN ('pg_class'::regclass, 'pg_type'::regclass, 'pg_constraint'::regclass)
+       OR class = 'pg_constraint'::regclass AND (SELECT contype FROM pg_constraint WHERE oid = id) = 'c'
+       OR refclassid <> 'pg_collation'::regclass AND (refclassid, refobjid) NOT IN (TABLE own);
+    IF culprit IS NOT NULL THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = 'another role''s listing cannot run in a session with temporary objects other '
+                      'than plain tables',
+            DETAIL = format('This session has %s.', culprit),
+            HINT = 'Drop it, or use a new session.';
+    END IF;
 END $$;
 
 -- Plans the queries, and returns the columns that semsg knows, or raises what is wrong with them.
@@ -3230,11 +3343,93 @@ CREATE TABLE semsg_internal.run (
     error text);
 CREATE INDEX ON semsg_internal.run (token);
 CALL semsg_internal.vacuum_often('semsg_internal.run');
+CALL semsg_internal.keep_in_dumps('semsg_internal.run', 'semsg_internal.run_id_seq');
 
 -- The publisher then asks for a reconciler, also after COMMIT PREPARED.
 CREATE TRIGGER tell_workers AFTER INSERT ON semsg_internal.run
 FOR EACH ROW WHEN (NEW.kind IN ('backfill', 'reconcile', 'ping'))
 EXECUTE FUNCTION semsg_internal.configuration_changed();
+ALTER TABLE semsg_internal.run ENABLE ALWAYS TRIGGER tell_workers;
+
+-- Where a prefix's files are on the wire: under its own URL, and under those of the maps below it.
+CREATE FUNCTION semsg_internal.scope_of(prefix text, OUT prefixes text[], OUT path text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    wire text;
+BEGIN
+    prefix := semsg_internal.normal_prefix(btrim(prefix));
+    path := coalesce(semsg.to_path(prefix), prefix);
+    wire := semsg.normal_name(semsg.to_url(path));
+    prefixes := wire || ARRAY(
+        SELECT m.normal_url FROM semsg_internal.name_map m
+        WHERE m.send AND semsg.name_within(m.path, ARRAY[scope_of.path])
+          AND NOT semsg.name_within(m.normal_url, ARRAY[wire]));
+    IF path = '*' OR EXISTS (SELECT FROM semsg_internal.name_map m
+                             WHERE semsg.name_within(m.normal_url, ARRAY[wire])
+                               AND NOT semsg.name_within(m.path, ARRAY[scope_of.path])) THEN
+        path := '';
+    END IF;
+END $$;
+
+CREATE FUNCTION semsg_internal.warn_if_stopped() RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    reason text := coalesce((SELECT p.reason FROM semsg_internal.paused p),
+                            (semsg_internal.why_stopped()).problem);
+BEGIN
+    IF reason IS NOT NULL THEN
+        RAISE WARNING USING MESSAGE = 'the run will wait for semsg''s workers', DETAIL = reason;
+    END IF;
+END $$;
+
+CREATE FUNCTION semsg_internal.existing_run(id bigint) RETURNS semsg_internal.run
+LANGUAGE plpgsql AS $$
+DECLARE
+    found_run semsg_internal.run;
+BEGIN
+    SELECT * INTO found_run FROM semsg_internal.run r WHERE r.id = existing_run.id FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        CALL semsg_internal.refuse_missing('run', id::text, 'runs');
+    END IF;
+    RETURN found_run;
+END $$;
+
+-- For runs that clear_run() is through with.
+CREATE FUNCTION semsg_internal.delete_runs(ids bigint[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM semsg_internal.run WHERE id = ANY (ids);
+    DELETE FROM semsg_internal.finding WHERE run = ANY (ids);
+    DELETE FROM semsg_internal.ping WHERE run = ANY (ids);
+END $$;
+
+-- Keeps the latest hundred runs of a kind, and all of the last hour's.
+CREATE FUNCTION semsg_internal.prune_runs(of_kind text) RETURNS void
+LANGUAGE sql RETURN semsg_internal.delete_runs(ARRAY(
+    SELECT id FROM semsg_internal.run
+    WHERE kind = of_kind AND due_at IS NULL AND finished_at < clock_timestamp() - interval '1 hour'
+      AND id < (SELECT id FROM semsg_internal.run WHERE kind = of_kind ORDER BY id DESC OFFSET 99 LIMIT 1)
+    FOR UPDATE SKIP LOCKED));
+
+-- The reconciler then clears away what the run was working with.
+CREATE FUNCTION semsg_internal.end_run(run bigint, problem text) RETURNS void
+LANGUAGE sql BEGIN ATOMIC
+    UPDATE semsg_internal.run
+    SET state = CASE WHEN problem IS NULL THEN 'done' ELSE 'failed' END, error = problem,
+        progress = NULL, finished_at = clock_timestamp(), due_at = '-infinity'
+    WHERE id = end_run.run AND state = 'running';
+END;
+
+CREATE VIEW semsg.runs AS
+SELECT id, kind, state, peer, prefixes[1] AS prefix, listing, attributes, started_at, finished_at,
+       CASE WHEN state = 'running' THEN coalesce(progress, 'waiting for its turn') END AS progress,
+       files_here, files_there, findings, in_flight, entries, unusable, error
+FROM semsg_internal.run;
+COMMENT ON VIEW semsg.runs IS 'each backfill, comparison, reconciliation and ping, and how far it is';
+
+CALL semsg_internal.allow('monitor', 'SELECT ON semsg.runs');
+
+-- Findings: the files that a run reads, how two of them differ, and which were changing meanwhile.
 
 -- A file of a listing, a dump or a peer.  What is not compared is NULL.  Bytes are as on the wire.
 CREATE TYPE semsg_internal.listed_file AS (
@@ -3262,11 +3457,9 @@ CREATE TABLE semsg_internal.finding (
     there semsg_internal.listed_file,
     notified text,              -- the outcomes of repair()
     applied text,
+    planned bytea[],            -- what repair() has still to send or apply; NULL outside it
     PRIMARY KEY (run, id));
-
-CALL semsg_internal.keep_in_dumps(
-    'semsg_internal.run', 'semsg_internal.run_id_seq',
-    'semsg_internal.finding', 'semsg_internal.finding_id_seq');
+CALL semsg_internal.keep_in_dumps('semsg_internal.finding', 'semsg_internal.finding_id_seq');
 
 -- The run's files, or only those in some buckets of a depth.  With commands, "entries" is filled in.
 CREATE FUNCTION semsg_internal.listed_files(
@@ -3278,29 +3471,13 @@ LANGUAGE c STRICT ROWS 1000000 AS 'MODULE_PATHNAME', 'semsg_listed_files';
 CREATE FUNCTION semsg_internal.display(wire bytea) RETURNS text
 LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'semsg_display_bytes';
 
+-- The command of a pack's first entry.
+CREATE FUNCTION semsg_internal.command_of(pack bytea) RETURNS text
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'semsg_command_of';
+
 -- The normal form of a name as this database would send it, or NULL.
 CREATE FUNCTION semsg_internal.file_of(name bytea) RETURNS bytea
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'semsg_file_of';
-
--- Where a prefix's files are on the wire: under its own URL, and under those of the maps below it.
-CREATE FUNCTION semsg_internal.scope_of(prefix text, OUT prefixes text[], OUT path text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    wire text;
-BEGIN
-    prefix := semsg_internal.normal_prefix(btrim(prefix));
-    path := coalesce(semsg.to_path(prefix), prefix);
-    wire := semsg.normal_name(semsg.to_url(path));
-    prefixes := wire || ARRAY(
-        SELECT m.normal_url FROM semsg_internal.name_map m
-        WHERE m.send AND semsg.name_within(m.path, ARRAY[scope_of.path])
-          AND NOT semsg.name_within(m.normal_url, ARRAY[wire]));
-    IF path = '*' OR EXISTS (SELECT FROM semsg_internal.name_map m
-                             WHERE semsg.name_within(m.normal_url, ARRAY[wire])
-                               AND NOT semsg.name_within(m.path, ARRAY[scope_of.path])) THEN
-        path := '';
-    END IF;
-END $$;
 
 -- Those of the wanted attributes, by default all, that every source has.
 CREATE FUNCTION semsg_internal.common_attributes(sources semsg_internal.source[], wanted text[])
@@ -3350,74 +3527,40 @@ LANGUAGE sql IMMUTABLE
 RETURN CASE attribute WHEN 'mode' THEN 1 WHEN 'username' THEN 4 WHEN 'groupname' THEN 8
                       WHEN 'available' THEN 16 ELSE 32 END;
 
--- The files of the entries that were sent or received since a time, and what those write.  With
--- "waiting", also of earlier ones that are still on their way.
+-- The files of the entries that were sent or received since a time, what those write, and whether
+-- they all say that it is missing.  With "waiting", also of earlier ones that are still on their way.
+-- An entry that was refused or skipped does not count, or any sender could hide any finding.
 CREATE FUNCTION semsg_internal.changed_files(
-    since timestamptz, waiting boolean, OUT file bytea, OUT writes int)
+    since timestamptz, waiting boolean, OUT file bytea, OUT writes int, OUT only_missing boolean)
 RETURNS SETOF record
 LANGUAGE sql STABLE SET enable_nestloop = on BEGIN ATOMIC
-    SELECT semsg_internal.file_of(e.file), bit_or(e.writes)
-    FROM (SELECT pack FROM semsg_internal.outbox_chunk WHERE waiting OR queued_at >= since
+    SELECT semsg_internal.file_of(e.file), bit_or(e.writes),
+           bool_and(semsg_internal.command_of(e.entry) IN ('FileNotAvailable', 'FileDeleted'))
+    FROM (SELECT pack, NULL::text AS outcomes, NULL::text[] AS allowed
+          FROM (SELECT pack FROM semsg_internal.outbox_chunk WHERE waiting OR queued_at >= since
+                UNION ALL
+                SELECT semsg_internal.buffered_pack()
+                UNION ALL
+                SELECT pack FROM semsg_internal.sent_message
+                WHERE command <> 'Reconcile'
+                  AND (sealed_at >= since
+                       OR waiting AND id IN (SELECT message FROM semsg_internal.send_queue))) sent
           UNION ALL
-          SELECT semsg_internal.buffered_pack()
+          SELECT early.pack, NULL, t.prefixes
+          FROM semsg_internal.early_message early
+          JOIN semsg_internal.sender s ON s.id = early.sender
+          JOIN semsg_internal.trust t ON t.subject = s.subject
+          WHERE (waiting OR early.received_at >= since)
+            AND semsg_internal.command_of(early.pack) = ANY (t.commands)
           UNION ALL
-          SELECT pack FROM semsg_internal.sent_message
-          WHERE command <> 'Reconcile'
-            AND (sealed_at >= since OR waiting AND id IN (SELECT message FROM semsg_internal.send_queue))
-          UNION ALL
-          SELECT pack FROM semsg_internal.early_message WHERE waiting OR received_at >= since
-          UNION ALL
-          SELECT pack FROM semsg_internal.received_message WHERE received_at >= since) m,
+          SELECT pack, outcomes, NULL FROM semsg_internal.received_message WHERE received_at >= since) m,
+         LATERAL (SELECT convert_to(m.outcomes, 'UTF8') OFFSET 0) o (letters),  -- expanded only once
          semsg_internal.split_pack(m.pack) e
-    WHERE e.writes <> 0
+    WHERE e.writes <> 0 AND semsg_internal.file_within(e.file, m.allowed) IS NOT FALSE
+      AND coalesce(semsg_internal.outcome_name(chr(get_byte(o.letters, e.number - 1))), '')
+          NOT IN ('dead letter', 'skipped')
     GROUP BY 1;
 END;
-
-CREATE FUNCTION semsg_internal.existing_run(id bigint) RETURNS semsg_internal.run
-LANGUAGE plpgsql AS $$
-DECLARE
-    found_run semsg_internal.run;
-BEGIN
-    SELECT * INTO found_run FROM semsg_internal.run r WHERE r.id = existing_run.id FOR NO KEY UPDATE;
-    IF NOT FOUND THEN
-        CALL semsg_internal.refuse_missing('run', id::text, 'runs');
-    END IF;
-    RETURN found_run;
-END $$;
-
-CREATE FUNCTION semsg_internal.delete_runs(ids bigint[]) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    DELETE FROM semsg_internal.run WHERE id = ANY (ids);
-    DELETE FROM semsg_internal.finding WHERE run = ANY (ids);
-    DELETE FROM semsg_internal.exchange WHERE run = ANY (ids);
-    DELETE FROM semsg_internal.ping WHERE run = ANY (ids);
-    DELETE FROM semsg_internal.backfill WHERE run = ANY (ids);
-END $$;
-
--- Keeps the latest hundred runs of a kind, and all of the last hour's.
-CREATE FUNCTION semsg_internal.prune_runs(of_kind text) RETURNS void
-LANGUAGE sql RETURN semsg_internal.delete_runs(ARRAY(
-    SELECT id FROM semsg_internal.run
-    WHERE kind = of_kind AND due_at IS NULL AND finished_at < clock_timestamp() - interval '1 hour'
-      AND id < (SELECT id FROM semsg_internal.run WHERE kind = of_kind ORDER BY id DESC OFFSET 99 LIMIT 1)
-    FOR UPDATE SKIP LOCKED));
-
--- The reconciler then clears away what the run was working with.
-CREATE FUNCTION semsg_internal.end_run(run bigint, problem text) RETURNS void
-LANGUAGE sql BEGIN ATOMIC
-    UPDATE semsg_internal.run
-    SET state = CASE WHEN problem IS NULL THEN 'done' ELSE 'failed' END, error = problem,
-        progress = NULL, finished_at = clock_timestamp(), due_at = '-infinity'
-    WHERE id = end_run.run AND state = 'running';
-END;
-
-CREATE VIEW semsg.runs AS
-SELECT id, kind, state, peer, prefixes[1] AS prefix, listing, attributes, started_at, finished_at,
-       CASE WHEN state = 'running' THEN coalesce(progress, 'waiting for its turn') END AS progress,
-       files_here, files_there, findings, in_flight, entries, unusable, error
-FROM semsg_internal.run;
-COMMENT ON VIEW semsg.runs IS 'each backfill, comparison, reconciliation and ping, and how far it is';
 
 CREATE FUNCTION semsg_internal.describe_file(f semsg_internal.listed_file) RETURNS jsonb
 LANGUAGE sql STABLE
@@ -3436,89 +3579,8 @@ SELECT run, id,
 FROM semsg_internal.finding;
 COMMENT ON VIEW semsg.findings IS 'the files that a run found only here, only there, or different';
 
-CALL semsg_internal.allow('monitor', 'SELECT ON semsg.runs, semsg.findings',
+CALL semsg_internal.allow('monitor', 'SELECT ON semsg.findings',
     'EXECUTE ON FUNCTION semsg_internal.display, semsg_internal.describe_file');
-
--- Compares the listing with a storage dump.
-
--- Dumps name files as the storage does: without the host, or even relative to the prefix.
-CREATE FUNCTION semsg_internal.dump_source(dump regclass, caller oid, prefix text)
-RETURNS semsg_internal.source
-LANGUAGE plpgsql AS $$
-DECLARE
-    others text;
-    completed text := 'filename';
-BEGIN
-    SELECT string_agg(format(', %I', attname), '') INTO others FROM pg_attribute
-    WHERE attrelid = dump AND attnum > 0 AND NOT attisdropped AND attname <> 'filename';
-    IF prefix <> '*' THEN
-        completed := format(
-            $sql$CASE WHEN starts_with(filename, '/') THEN %L || filename
-                      WHEN filename LIKE '%%://%%' OR starts_with(filename, %L) THEN filename
-                      ELSE %L || nullif(filename, '') END$sql$,
-            split_part(prefix, '/', 1), prefix, rtrim(prefix, '/') || '/');
-    END IF;
-    RETURN (dump::text, format('SELECT %s AS filename%s FROM %s', completed, others, dump),
-            NULL::text, NULL::text[], caller, 'pg_catalog'::regnamespace::oid)::semsg_internal.source;
-END $$;
-
-CREATE FUNCTION semsg_internal.run_comparison(
-    caller oid, dump regclass, prefix text, dumped_at timestamptz, listing text, attributes text[])
-RETURNS bigint
-LANGUAGE plpgsql SET enable_seqscan = on SET enable_bitmapscan = on SET enable_nestloop = off
-SET jit = off AS $$
-#variable_conflict use_variable
-DECLARE
-    sources semsg_internal.source[] := semsg_internal.sources(listing);
-    stored semsg_internal.source;
-    r semsg_internal.run;
-BEGIN
-    PERFORM semsg_internal.required(dump::text, 'dump');
-    prefix := semsg_internal.normal_prefix(btrim(coalesce(prefix, '*')));
-    stored := semsg_internal.dump_source(dump, caller, coalesce(semsg.to_path(prefix), prefix));
-    INSERT INTO semsg_internal.run (kind, listing, prefixes, path, attributes, due_at)
-    SELECT 'compare', listing, s.prefixes, s.path,
-           semsg_internal.common_attributes(sources || stored, attributes), NULL
-    FROM semsg_internal.scope_of(prefix) s
-    RETURNING * INTO r;
-
-    WITH here AS MATERIALIZED (SELECT f FROM semsg_internal.listed_files(sources, r) f),
-    there AS MATERIALIZED (SELECT f FROM semsg_internal.listed_files(ARRAY[stored], r) f),
-    added AS (
-        INSERT INTO semsg_internal.finding (run, file, kind, differences, here, there)
-        SELECT DISTINCT ON (2) r.id, coalesce((h.f).file, (t.f).file),
-               semsg_internal.finding_kind((h.f).file, (t.f).file),
-               semsg_internal.differences(h.f, t.f), h.f, t.f
-        FROM here h FULL JOIN there t ON (h.f).file = (t.f).file
-        WHERE semsg_internal.differences(h.f, t.f) <> '{}'
-        RETURNING 1)
-    SELECT (SELECT count(*) FROM here), (SELECT count(*) FROM there), (SELECT count(*) FROM added)
-    INTO r.files_here, r.files_there, r.findings;
-
-    -- A later statement, so that it sees every change that the listing saw.
-    DELETE FROM semsg_internal.finding f
-    USING semsg_internal.changed_files(coalesce(dumped_at, r.started_at), false) c
-    WHERE f.run = r.id AND f.file = c.file;
-    GET DIAGNOSTICS r.in_flight = ROW_COUNT;
-
-    UPDATE semsg_internal.run
-    SET state = 'done', finished_at = clock_timestamp(), files_here = r.files_here,
-        files_there = r.files_there, findings = r.findings - r.in_flight, in_flight = r.in_flight
-    WHERE id = r.id;
-    PERFORM semsg_internal.prune_runs('compare');
-    RETURN r.id;
-END $$;
-
--- In C, because SECURITY DEFINER would hide the caller, with whose rights the dump is read.
-CREATE FUNCTION semsg.compare(
-    dump regclass, prefix text DEFAULT '*', dumped_at timestamptz DEFAULT NULL,
-    listing text DEFAULT NULL, attributes text[] DEFAULT NULL)
-RETURNS bigint
-LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_compare';
-COMMENT ON FUNCTION semsg.compare IS
-    'finds lost, dark and differing files against a table that holds a dump, and returns the run';
-
-CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.compare');
 
 -- Requests and replies between two databases, as Reconcile entries.  docs/drift.md has their form.
 --
@@ -3528,7 +3590,7 @@ CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.compare');
 -- The state of either end of a reconciliation.  One request is under way at a time.
 CREATE TABLE semsg_internal.exchange (
     run bigint PRIMARY KEY,
-    step int NOT NULL DEFAULT 0,        -- of the last request that was sent, or answered
+    step int NOT NULL DEFAULT 0,        -- of the request or reply that is awaited
     verb text,
     depth int NOT NULL DEFAULT 0,
     buckets bigint[],
@@ -3537,7 +3599,8 @@ CREATE TABLE semsg_internal.exchange (
     leaves_read boolean NOT NULL DEFAULT false,
     files_read boolean NOT NULL DEFAULT false);
 
--- The entries of the next request or reply.  A request to close has step 0.
+-- The entries of the next request or reply.  A request to close has step 0.  Each may come by several
+-- routes, and a copy would wait for whoever is deleting the first.  So they stay until a later step.
 CREATE TABLE semsg_internal.heard_part (
     run bigint,
     step bigint,
@@ -3547,15 +3610,7 @@ CREATE TABLE semsg_internal.heard_part (
     data text NOT NULL,
     PRIMARY KEY (run, step, part));
 
-CREATE TABLE semsg_internal.ping (
-    run bigint,
-    peer text,
-    sent_at timestamptz,
-    answered_at timestamptz,
-    PRIMARY KEY (run, peer));
-
-CALL semsg_internal.keep_in_dumps(
-    'semsg_internal.exchange', 'semsg_internal.heard_part', 'semsg_internal.ping');
+CALL semsg_internal.keep_in_dumps('semsg_internal.exchange', 'semsg_internal.heard_part');
 
 -- A pack of one entry.  The fields come in the command's order, and bytea is taken as on the wire.
 CREATE FUNCTION semsg_internal.make_entry(command text, VARIADIC fields "any") RETURNS bytea
@@ -3577,7 +3632,7 @@ DECLARE
     total int := greatest(1, (length(bytes) + 6999) / 7000);
 BEGIN
     IF total > 1000 THEN
-        RAISE program_limit_exceeded USING MESSAGE = 'a request or reply would exceed 7 MB';
+        RAISE protocol_violation USING MESSAGE = 'a request or reply would exceed 7 MB';
     END IF;
     FOR part IN 1..total LOOP
         PERFORM semsg_internal.queue_pack(semsg_internal.make_entry(
@@ -3604,9 +3659,9 @@ RETURN EXISTS (SELECT FROM semsg_internal.trust t
 -- Why a peer has had its share of the reconciler, or NULL.
 CREATE FUNCTION semsg_internal.why_rationed(of_peer text) RETURNS text
 LANGUAGE sql
-RETURN (SELECT CASE WHEN count(*) FILTER (WHERE state = 'running') > 8
+RETURN (SELECT CASE WHEN count(*) FILTER (WHERE state = 'running') >= 8
                     THEN 'it has too many runs open for this database'
-                    WHEN count(*) > 1000 OR sum(worked) FILTER (WHERE state <> 'running') > '30 minutes'
+                    WHEN count(*) >= 1000 OR sum(worked) >= '30 minutes'
                     THEN 'it has done enough for this database in the last hour' END
         FROM semsg_internal.run
         WHERE kind = 'answer' AND peer = of_peer
@@ -3625,8 +3680,8 @@ DECLARE
     refusal text;
     run_id bigint;
 BEGIN
-    IF token_text !~ '^[0123456789abcdef]{32}$' OR part NOT BETWEEN 1 AND total OR total > 1000
-       OR octet_length(data) > 7000 OR octet_length(prefix) > 4096 THEN
+    IF token_text !~ '^[0123456789abcdef]{32}$' OR step < 1 OR part NOT BETWEEN 1 AND total
+       OR total > 1000 OR octet_length(verb) > 32 OR octet_length(data) > 7000 OR octet_length(prefix) > 4096 THEN
         RETURN false;
     END IF;
     token := token_text;
@@ -3640,8 +3695,8 @@ BEGIN
         WHERE r.token = token AND r.state = 'running' AND p.run = r.id AND p.peer = sender
           AND p.answered_at IS NULL
         RETURNING r.id INTO run_id;
-    ELSIF verb = 'open' AND NOT EXISTS (SELECT FROM semsg_internal.run r
-                                        WHERE r.token = token AND r.kind = 'answer') THEN
+    ELSIF verb = 'open' AND step = 1 AND NOT EXISTS (
+        SELECT FROM semsg_internal.run r WHERE (r.token, r.peer, r.kind) = (token, sender, 'answer')) THEN
         refusal := CASE WHEN NOT within_trust OR prefix = '*'
                         THEN 'it does not trust this database for that prefix'
                         WHEN semsg_internal.why_no_route(prefix) IS NOT NULL
@@ -3654,8 +3709,8 @@ BEGIN
         WITH answer AS (
             INSERT INTO semsg_internal.run (kind, peer, prefixes, token, timeout)
             VALUES ('answer', sender, ARRAY[prefix], token, '1 hour') RETURNING id, timeout)
-        INSERT INTO semsg_internal.exchange (run, deadline)
-        SELECT id, clock_timestamp() + timeout FROM answer;
+        INSERT INTO semsg_internal.exchange (run, step, deadline)
+        SELECT id, 1, clock_timestamp() + timeout FROM answer;
     END IF;
 
     IF verb <> 'pong' AND within_trust THEN
@@ -3663,38 +3718,20 @@ BEGIN
         SELECT r.id, CASE verb WHEN 'close' THEN 0 ELSE step END, part, total, verb, data
         FROM semsg_internal.run r JOIN semsg_internal.exchange x ON x.run = r.id
         WHERE r.token = token AND r.peer = sender AND r.state = 'running'
-          AND CASE WHEN verb IN ('reply', 'refuse') THEN r.kind = 'reconcile' AND step = x.step
-                   ELSE r.kind = 'answer' AND (verb = 'close' OR step = x.step + 1) END
+          AND r.kind = CASE WHEN verb IN ('reply', 'refuse') THEN 'reconcile' ELSE 'answer' END
+          AND (step = x.step OR verb = 'close')
         ON CONFLICT DO NOTHING RETURNING h.run INTO run_id;
     END IF;
     PERFORM semsg_internal.wake_reconciler() WHERE run_id IS NOT NULL;
     RETURN run_id IS NOT NULL;
 END $$;
 
+-- The awaited requests and replies of which all parts have come.
 CREATE VIEW semsg_internal.heard_whole AS
-SELECT run, step FROM semsg_internal.heard_part GROUP BY run, step HAVING count(*) >= max(total);
-
--- Removes and returns a request or reply, once all its parts have come.
-CREATE FUNCTION semsg_internal.take_heard(of_run bigint, OUT verb text, OUT data text)
-LANGUAGE sql BEGIN ATOMIC
-    WITH taken AS (
-        DELETE FROM semsg_internal.heard_part
-        WHERE run = of_run
-          AND step = (SELECT min(step) FROM semsg_internal.heard_whole WHERE run = of_run)
-        RETURNING *)
-    SELECT min(verb), string_agg(data, '' ORDER BY part) FROM taken;
-END;
-
-CREATE FUNCTION semsg_internal.warn_if_stopped() RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    reason text := coalesce((SELECT p.reason FROM semsg_internal.paused p),
-                            (semsg_internal.why_stopped()).problem);
-BEGIN
-    IF reason IS NOT NULL THEN
-        RAISE WARNING USING MESSAGE = 'the run will wait for semsg''s workers', DETAIL = reason;
-    END IF;
-END $$;
+SELECT h.run, h.step, min(h.verb) AS verb, string_agg(h.data, '' ORDER BY h.part) AS data
+FROM semsg_internal.heard_part h JOIN semsg_internal.exchange x ON x.run = h.run
+WHERE h.step IN (0, x.step)
+GROUP BY h.run, h.step HAVING count(*) >= max(h.total);
 
 -- Raises an error if this end is not set up to talk with the peer.
 CREATE FUNCTION semsg_internal.check_exchange(peer text, prefix text, timeout interval) RETURNS void
@@ -3728,6 +3765,16 @@ LANGUAGE sql STABLE
 RETURN format('timed out: %s did not answer within %s s. Check that the broker delivers both ways, and '
               'that the peer runs, trusts this database for Reconcile and has a route that carries it.',
               peers, trim_scale(extract(epoch FROM timeout)));
+
+-- Pings, which prove the whole path to a peer and back.  The peer's applier answers them.
+
+CREATE TABLE semsg_internal.ping (
+    run bigint,
+    peer text,
+    sent_at timestamptz,
+    answered_at timestamptz,
+    PRIMARY KEY (run, peer));
+CALL semsg_internal.keep_in_dumps('semsg_internal.ping');
 
 CREATE FUNCTION semsg.ping(peer text DEFAULT NULL, timeout interval DEFAULT '10 seconds')
 RETURNS bigint
@@ -3851,7 +3898,7 @@ LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 BEGIN
     IF r.files_here::numeric * cardinality(buckets) / (1::bigint << depth) > 20000000 THEN
-        RAISE program_limit_exceeded USING
+        RAISE protocol_violation USING
             MESSAGE = 'more than 20 million files are in buckets that differ; use a narrower prefix';
     END IF;
     INSERT INTO semsg_internal.bucket_file
@@ -3938,7 +3985,7 @@ RETURN (SELECT (file, name, name, semsg_internal.place_of(token, file), NULL, (j
                 (j ->> 6)::boolean, NULL)::semsg_internal.listed_file
         FROM decode(j ->> 0, 'escape') name, semsg_internal.file_of(name) file);
 
--- Reconciliation with a live peer: the end that asks, and the end that answers.
+-- Reconciliation with a live peer: the end that asks.
 
 CREATE FUNCTION semsg.reconcile(
     peer text, prefix text, listing text DEFAULT NULL, attributes text[] DEFAULT NULL,
@@ -4119,14 +4166,14 @@ BEGIN
         RETURN '-infinity';
     END IF;
 
-    heard := semsg_internal.take_heard(r.id);
+    SELECT * INTO heard FROM semsg_internal.heard_whole WHERE run = r.id;
     IF heard.verb IS NULL AND x.deadline > began THEN
         RETURN x.deadline;
     ELSIF heard.verb IS NULL THEN
         RAISE USING MESSAGE = semsg_internal.silence(r.peer, r.timeout);
     ELSIF heard.verb = 'refuse' THEN
         RAISE USING MESSAGE = format('%s refused: %s', r.peer,
-                                     semsg_internal.display(decode(left(heard.data, 1000), 'escape')));
+                                     left(semsg_internal.display(decode(heard.data, 'escape')), 500));
     END IF;
 
     IF x.verb = 'open' THEN
@@ -4144,6 +4191,12 @@ BEGIN
     PERFORM semsg_internal.ask_next(r, x.files_read);
     RETURN '-infinity';
 END $$;
+
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.reconcile');
+
+-- Reconciliation with a live peer: the end that answers.
+--
+-- The peer is told the message of a protocol_violation, and of no other error.
 
 CREATE FUNCTION semsg_internal.answer_open(r semsg_internal.run, request jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
@@ -4192,11 +4245,13 @@ CREATE FUNCTION semsg_internal.advance_answer(r semsg_internal.run) RETURNS time
 LANGUAGE plpgsql AS $$
 DECLARE
     x semsg_internal.exchange := (SELECT e FROM semsg_internal.exchange e WHERE run = r.id);
-    heard record := semsg_internal.take_heard(r.id);
+    heard record;
     request jsonb;
     asked_depth int;
+    asked bigint[];
     reply jsonb := '{}';
 BEGIN
+    SELECT * INTO heard FROM semsg_internal.heard_whole WHERE run = r.id ORDER BY step LIMIT 1;
     IF heard.verb IS NULL AND x.deadline > clock_timestamp() THEN
         RETURN x.deadline;
     ELSIF heard.verb IS NULL OR heard.verb = 'close' THEN
@@ -4210,15 +4265,15 @@ BEGIN
 
     request := heard.data;
     asked_depth := request ->> 'depth';
-    IF heard.verb = 'open' AND x.step = 0 THEN
+    IF heard.verb = 'open' AND x.step = 1 THEN
         reply := semsg_internal.answer_open(r, request);
-    ELSIF heard.verb = 'split' AND x.step > 0 AND (asked_depth <= 16 OR x.files_read) THEN
+    ELSIF heard.verb = 'split' AND x.step > 1 AND (asked_depth <= 16 OR x.files_read) THEN
+        asked := semsg_internal.buckets_from_json(request, 4096);
         PERFORM semsg_internal.read_leaves(r) WHERE NOT x.leaves_read;
         reply := jsonb_build_object(
             'count', (SELECT files_here FROM semsg_internal.run WHERE id = r.id),
             'digests', semsg_internal.base64(semsg_internal.digests(
-                r.id, semsg_internal.child_depth(asked_depth),
-                semsg_internal.children(asked_depth, semsg_internal.buckets_from_json(request, 4096)))));
+                r.id, semsg_internal.child_depth(asked_depth), semsg_internal.children(asked_depth, asked))));
     ELSIF heard.verb = 'load' AND x.leaves_read AND NOT x.files_read THEN
         PERFORM semsg_internal.read_buckets(r, asked_depth, semsg_internal.buckets_from_json(request, 1048576));
     ELSIF heard.verb = 'files' AND x.files_read THEN
@@ -4227,14 +4282,12 @@ BEGIN
         RAISE protocol_violation USING MESSAGE = 'the request is unknown, or out of turn';
     END IF;
 
-    PERFORM semsg_internal.tell(r.prefixes[1], r.peer, r.token, 'reply', x.step + 1, reply::text);
+    PERFORM semsg_internal.tell(r.prefixes[1], r.peer, r.token, 'reply', x.step, reply::text);
     UPDATE semsg_internal.exchange SET step = step + 1, deadline = clock_timestamp() + r.timeout
     WHERE run = r.id;
-    UPDATE semsg_internal.run SET progress = format('answered request %s', x.step + 1) WHERE id = r.id;
+    UPDATE semsg_internal.run SET progress = format('answered request %s', x.step) WHERE id = r.id;
     RETURN clock_timestamp() + r.timeout;
 END $$;
-
-CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.reconcile');
 
 -- Sends the present state of the files under a prefix, a batch at a time.
 
@@ -4293,6 +4346,18 @@ END $$;
 COMMENT ON FUNCTION semsg.backfill IS
     'starts to send the present state of the files under a prefix, and returns the run';
 
+-- The routes that took some of the last entries of the last round.  Its earlier ones are live changes.
+CREATE FUNCTION semsg_internal.routes_of_batch(after_message bigint, batch_entries bigint) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(
+    SELECT DISTINCT route
+    FROM (SELECT route, positions[entries] AS own_last,
+                 first_value(positions[entries]) OVER latest AS last_of_all,
+                 round = first_value(round) OVER latest AS in_last_round
+          FROM semsg_internal.sent_message WHERE id > after_message AND round IS NOT NULL
+          WINDOW latest AS (ORDER BY round DESC, positions[entries] DESC)) m
+    WHERE in_last_round AND own_last > last_of_all - batch_entries AND route IS NOT NULL);
+
 CREATE FUNCTION semsg_internal.advance_backfill(r semsg_internal.run) RETURNS timestamptz
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_nestloop = on AS $$
 DECLARE
@@ -4318,7 +4383,7 @@ BEGIN
     UPDATE semsg_internal.backfill
     SET batch_key = batch.batch_key,
         listings = CASE WHEN batch.batch_key IS NULL THEN listings[2:] ELSE listings END,
-        routes = ARRAY(SELECT DISTINCT route FROM semsg_internal.send_queue WHERE message > last_queued)
+        routes = semsg_internal.routes_of_batch(last_queued, batch.entries)
     WHERE run = r.id RETURNING * INTO b;
     UPDATE semsg_internal.run
     SET files_here = files_here + batch.files, entries = entries + batch.entries,
@@ -4347,9 +4412,11 @@ WHERE due_at IS NOT NULL
       WHERE o.kind = 'reconcile' AND o.peer = r.peer AND o.state = 'running' AND o.id < r.id));
 
 -- A peer is told why its request was refused, but nothing of this database's own faults.
-CREATE FUNCTION semsg_internal.fail_run(id bigint, problem text, is_for_peer boolean) RETURNS void
+CREATE FUNCTION semsg_internal.fail_run(id bigint, problem text, is_for_peer boolean, began timestamptz)
+RETURNS void
 LANGUAGE sql BEGIN ATOMIC
     SELECT semsg_internal.end_run(fail_run.id, problem);
+    UPDATE semsg_internal.run r SET worked = worked + (clock_timestamp() - began) WHERE r.id = fail_run.id;
     UPDATE semsg_internal.exchange SET refusal = problem WHERE run = fail_run.id AND is_for_peer;
 END;
 
@@ -4362,7 +4429,7 @@ BEGIN
     IF r.kind = 'reconcile' AND x.step > 0 THEN
         PERFORM semsg_internal.tell('*', r.peer, r.token, 'close', x.step + 1);
     ELSIF r.kind = 'answer' AND r.state = 'failed' AND x.run IS NOT NULL THEN
-        PERFORM semsg_internal.tell('*', r.peer, r.token, 'refuse', x.step + 1, encode(convert_to(
+        PERFORM semsg_internal.tell('*', r.peer, r.token, 'refuse', x.step, encode(convert_to(
             coalesce(x.refusal, 'it could not answer; see semsg.runs there'), 'UTF8'), 'escape'));
     END IF;
     DELETE FROM semsg_internal.backfill WHERE run = r.id;
@@ -4379,6 +4446,7 @@ LANGUAGE plpgsql SET enable_seqscan = on SET enable_bitmapscan = on SET enable_n
 SET jit = off AS $$
 DECLARE
     r semsg_internal.run := (SELECT u FROM semsg_internal.run u WHERE id = run_id);
+    awaited int := (SELECT step FROM semsg_internal.exchange WHERE run = run_id);
     began timestamptz := clock_timestamp();
     due timestamptz;
 BEGIN
@@ -4387,13 +4455,16 @@ BEGIN
                            WHEN 'reconcile' THEN semsg_internal.advance_reconcile(r)
                            WHEN 'answer' THEN semsg_internal.advance_answer(r)
                            WHEN 'ping' THEN semsg_internal.advance_ping(r) END;
+        DELETE FROM semsg_internal.heard_part WHERE run = run_id AND step BETWEEN 1 AND awaited - 1;
         UPDATE semsg_internal.run
         SET due_at = due, served_at = clock_timestamp(), worked = worked + (clock_timestamp() - began)
         WHERE id = run_id RETURNING * INTO r;
     END IF;
-    -- Also if it was cancelled or forgotten during this step.
-    IF r.state IS DISTINCT FROM 'running' THEN
+    -- It may also have been cancelled, and even removed, during this step.
+    IF r.id IS NULL THEN
         r.id := run_id;
+        PERFORM semsg_internal.clear_run(r), semsg_internal.delete_runs(ARRAY[run_id]);
+    ELSIF r.state <> 'running' THEN
         PERFORM semsg_internal.clear_run(r), semsg_internal.prune_runs(r.kind);
     END IF;
 END $$;
@@ -4405,7 +4476,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION semsg.cancel_run IS 'ends a run as failed, unless it has ended already';
 
-CREATE FUNCTION semsg.forget_run(id bigint) RETURNS void
+CREATE FUNCTION semsg.remove_run(id bigint) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     r semsg_internal.run := semsg_internal.existing_run(id);
@@ -4416,40 +4487,132 @@ BEGIN
     END IF;
     PERFORM semsg_internal.clear_run(r), semsg_internal.delete_runs(ARRAY[id]);
 END $$;
-COMMENT ON FUNCTION semsg.forget_run IS 'deletes a run that has ended, with its findings';
+COMMENT ON FUNCTION semsg.remove_run IS 'deletes a run that has ended, with its findings';
 
-CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.cancel_run, semsg.forget_run');
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.cancel_run, semsg.remove_run');
+
+-- Compares the listing with a storage dump.
+
+-- Dumps name files as the storage does: without the host, or even relative to the prefix.
+CREATE FUNCTION semsg_internal.dump_source(dump regclass, caller oid, prefix text)
+RETURNS semsg_internal.source
+LANGUAGE plpgsql AS $$
+DECLARE
+    others text;
+    completed text := 'filename';
+BEGIN
+    SELECT string_agg(format(', %I', attname), '') INTO others FROM pg_attribute
+    WHERE attrelid = dump AND attnum > 0 AND NOT attisdropped AND attname <> 'filename';
+    IF prefix <> '*' THEN
+        completed := format(
+            $sql$CASE WHEN starts_with(filename, '/') THEN %L || filename
+                      WHEN filename LIKE '%%://%%' OR starts_with(filename, %L) THEN filename
+                      ELSE %L || nullif(filename, '') END$sql$,
+            split_part(prefix, '/', 1), prefix, rtrim(prefix, '/') || '/');
+    END IF;
+    RETURN (dump::text, format('SELECT %s AS filename%s FROM %s', completed, others, dump),
+            NULL::text, NULL::text[], caller, 'pg_catalog'::regnamespace::oid)::semsg_internal.source;
+END $$;
+
+CREATE FUNCTION semsg_internal.run_comparison(
+    caller oid, dump regclass, prefix text, dumped_at timestamptz, listing text, attributes text[])
+RETURNS bigint
+LANGUAGE plpgsql SET enable_seqscan = on SET enable_bitmapscan = on SET enable_nestloop = off
+SET jit = off AS $$
+#variable_conflict use_variable
+DECLARE
+    sources semsg_internal.source[] := semsg_internal.sources(listing);
+    stored semsg_internal.source;
+    r semsg_internal.run;
+BEGIN
+    PERFORM semsg_internal.required(dump::text, 'dump');
+    prefix := semsg_internal.normal_prefix(btrim(coalesce(prefix, '*')));
+    stored := semsg_internal.dump_source(dump, caller, coalesce(semsg.to_path(prefix), prefix));
+    INSERT INTO semsg_internal.run (kind, listing, prefixes, path, attributes, due_at)
+    SELECT 'compare', listing, s.prefixes, s.path,
+           semsg_internal.common_attributes(sources || stored, attributes), NULL
+    FROM semsg_internal.scope_of(prefix) s
+    RETURNING * INTO r;
+
+    WITH here AS MATERIALIZED (SELECT f FROM semsg_internal.listed_files(sources, r) f),
+    there AS MATERIALIZED (SELECT f FROM semsg_internal.listed_files(ARRAY[stored], r) f),
+    added AS (
+        INSERT INTO semsg_internal.finding (run, file, kind, differences, here, there)
+        SELECT DISTINCT ON (2) r.id, coalesce((h.f).file, (t.f).file),
+               semsg_internal.finding_kind((h.f).file, (t.f).file),
+               semsg_internal.differences(h.f, t.f), h.f, t.f
+        FROM here h FULL JOIN there t ON (h.f).file = (t.f).file
+        WHERE semsg_internal.differences(h.f, t.f) <> '{}'
+        RETURNING 1)
+    SELECT (SELECT count(*) FROM here), (SELECT count(*) FROM there), (SELECT count(*) FROM added)
+    INTO r.files_here, r.files_there, r.findings;
+
+    -- A later statement, so that it sees every change that the listing saw.
+    DELETE FROM semsg_internal.finding f
+    USING semsg_internal.changed_files(coalesce(dumped_at, r.started_at), false) c
+    WHERE f.run = r.id AND f.file = c.file;
+    GET DIAGNOSTICS r.in_flight = ROW_COUNT;
+
+    UPDATE semsg_internal.run
+    SET state = 'done', finished_at = clock_timestamp(), files_here = r.files_here,
+        files_there = r.files_there, findings = r.findings - r.in_flight, in_flight = r.in_flight
+    WHERE id = r.id;
+    PERFORM semsg_internal.prune_runs('compare');
+    RETURN r.id;
+END $$;
+
+-- In C, because SECURITY DEFINER would hide the caller, with whose rights the dump is read.
+CREATE FUNCTION semsg.compare(
+    dump regclass, prefix text DEFAULT '*', dumped_at timestamptz DEFAULT NULL,
+    listing text DEFAULT NULL, attributes text[] DEFAULT NULL)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_compare';
+COMMENT ON FUNCTION semsg.compare IS
+    'finds lost, dark and differing files against a table that holds a dump, and returns the run';
+
+CALL semsg_internal.allow('admin', 'EXECUTE ON FUNCTION semsg.compare');
 
 -- Turns findings into notifications, which make the other side like this one, or into handler
 -- calls, which make this side like the other.
 
-CREATE FUNCTION semsg_internal.check_repair(
-    run bigint, action text, kinds text[], missing text, max_share double precision)
-RETURNS semsg_internal.run
+CREATE FUNCTION semsg_internal.check_repair_arguments(
+    action text, kinds text[], missing text, max_share double precision)
+RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    r semsg_internal.run := semsg_internal.existing_run(run);
-    share numeric := r.findings::numeric / greatest(r.files_here, r.files_there, 1);
+    problem text := CASE
+        WHEN (action IN ('notify', 'apply')) IS NOT TRUE THEN 'action must be notify or apply'
+        WHEN NOT kinds <@ '{only_here,only_there,differs}'
+            THEN 'kinds must be among only_here, only_there and differs'
+        WHEN missing NOT IN ('FileNotAvailable', 'FileDeleted')
+            THEN 'missing must be FileNotAvailable or FileDeleted'
+        WHEN (max_share BETWEEN 0 AND 1) IS NOT TRUE THEN 'max_share must be between 0 and 1' END;
 BEGIN
-    IF (action IN ('notify', 'apply') AND missing IN ('FileNotAvailable', 'FileDeleted')
-        AND coalesce(kinds, '{}') <@ '{only_here,only_there,differs}' AND max_share >= 0) IS NOT TRUE THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = 'action, kinds, missing or max_share is not valid',
-            HINT = 'action is notify or apply, the kinds are only_here, only_there and differs, missing is '
-                   'FileNotAvailable or FileDeleted, and max_share is from 0 to 1.';
-    ELSIF r.kind NOT IN ('compare', 'reconcile') OR r.state <> 'done' THEN
+    IF problem IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = problem;
+    END IF;
+END $$;
+
+-- The share is of the files that either side has.  files_there is only the other side's word, and
+-- counts a file as often as a dump repeats it.
+CREATE FUNCTION semsg_internal.check_repairable(r semsg_internal.run, max_share double precision)
+RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    share numeric := least(1, r.findings::numeric / greatest(1, r.files_here + (
+        SELECT count(*) FROM semsg_internal.finding WHERE run = r.id AND kind = 'only_there')));
+BEGIN
+    IF r.kind NOT IN ('compare', 'reconcile') OR r.state <> 'done' THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('run %s is not a comparison or reconciliation that is done', run);
-    ELSIF least(share, 1) > max_share THEN
+            MESSAGE = format('run %s is not a comparison or reconciliation that is done', r.id);
+    ELSIF share > max_share THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('too many files differ to be repaired: %s, with %s here and %s there',
                              r.findings, r.files_here, r.files_there),
             DETAIL = 'That usually means a wrong prefix or a truncated dump.',
-            HINT = format('If the findings are right, add max_share => %s.', trim_scale(ceil(least(share, 1) * 100) / 100));
-    ELSIF action = 'notify' AND semsg_internal.routed_commands(NULL) = '{}' THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = 'there is no route to send repairs on';
+            HINT = format('If the findings are right, add max_share => %s.',
+                          trim_scale(ceil(share * 100) / 100));
     END IF;
-    RETURN r;
 END $$;
 
 -- The entries that mend one finding.  "state" is this side's, as entries.  A dump is right about
@@ -4464,45 +4627,55 @@ DECLARE
 BEGIN
     IF f.kind <> 'differs' AND (f.kind = 'only_here') = (is_dump OR applying) THEN
         RETURN NEXT semsg_internal.make_entry(missing, name);
-    ELSIF NOT applying THEN
-        RETURN QUERY SELECT e.entry FROM semsg_internal.split_pack(state) e
-        WHERE mended & 32 <> 0 AND NOT is_dump
-                  AND (f.kind = 'only_here' OR EXISTS (SELECT FROM semsg_internal.split_pack(state) WHERE writes & 32 <> 0))
-           OR e.writes & mended <> 0 AND e.writes & 34 = 0;
-    ELSIF f.kind = 'differs' THEN
+    ELSIF applying THEN
         RETURN QUERY
-        SELECT semsg_internal.make_entry('Chown', name, (f.there).username, (f.there).groupname)
-        WHERE mended & 12 <> 0
+        SELECT semsg_internal.make_entry(
+            'Chown', name, CASE WHEN 'username' = ANY (f.differences) THEN (f.there).username END,
+            CASE WHEN 'groupname' = ANY (f.differences) THEN (f.there).groupname END)
+        WHERE f.differences && '{username,groupname}'
         UNION ALL
-        SELECT semsg_internal.make_entry('Chmod', name, (f.there).mode) WHERE mended & 1 <> 0
+        SELECT semsg_internal.make_entry('Chmod', name, (f.there).mode) WHERE 'mode' = ANY (f.differences)
         UNION ALL
         SELECT semsg_internal.make_entry(
             CASE WHEN (f.there).available THEN 'FileAvailable' ELSE 'FileNotAvailable' END, name)
-        WHERE mended & 16 <> 0;
+        WHERE 'available' = ANY (f.differences);
+    -- AddReplica comes first in a state, and all the rest must follow it, since it writes everything.
+    ELSIF NOT is_dump AND (f.kind = 'only_here' OR f.differences && '{size,checksum}'
+                                                   AND semsg_internal.command_of(state) = 'AddReplica') THEN
+        RETURN QUERY SELECT e.entry FROM semsg_internal.split_pack(state) e;
+    ELSE
+        RETURN QUERY SELECT e.entry FROM semsg_internal.split_pack(state) e
+        WHERE e.writes & mended <> 0 AND semsg_internal.command_of(e.entry) NOT IN ('AddReplica', 'SetACL');
     END IF;
 END $$;
 
 CREATE FUNCTION semsg_internal.lock_applying() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'semsg_lock_applying';
 
--- Returns the entries for the chosen findings, and notes why the others have none.  It reads the
+-- Stores the entries for the chosen findings, and notes why the others have none.  It reads the
 -- listing again, and only then takes the worker's lock, under which the journal stands still.
 CREATE FUNCTION semsg_internal.plan_repair(
     run bigint, action text, kinds text[], prefixes text[], ids bigint[], missing text,
-    max_share double precision)
-RETURNS TABLE (finding bigint, entry bytea)
+    max_share double precision, OUT applying boolean, OUT peer text)
 LANGUAGE plpgsql SET enable_seqscan = on SET enable_bitmapscan = on SET enable_nestloop = off
 SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
-    applying boolean := action = 'apply';
-    r semsg_internal.run;
-    within text[];
+    r semsg_internal.run := semsg_internal.existing_run(run);
+    routed text[] := semsg_internal.routed_commands(NULL);
+    within text[] := ARRAY(SELECT unnest((semsg_internal.scope_of(p)).prefixes)
+                           FROM unnest(coalesce(prefixes, '{*}')) p);
 BEGIN
+    action := lower(btrim(action));
+    kinds := ARRAY(SELECT lower(btrim(k)) FROM unnest(coalesce(kinds, '{only_here,only_there,differs}')) k);
     missing := semsg_internal.command_name(missing);
-    r := semsg_internal.check_repair(run, action, kinds, missing, max_share);
-    within := ARRAY(SELECT unnest((semsg_internal.scope_of(p)).prefixes)
-                    FROM unnest(coalesce(prefixes, '{*}')) p);
+    applying := action = 'apply';
+    peer := coalesce(r.peer, '');
+    PERFORM semsg_internal.check_repair_arguments(action, kinds, missing, max_share),
+            semsg_internal.check_repairable(r, max_share);
+    IF NOT applying AND routed = '{}' THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'there is no route to send repairs on';
+    END IF;
 
     -- Under the negative id, where the reconciler's clearing up does not look.
     INSERT INTO semsg_internal.bucket_file
@@ -4510,39 +4683,55 @@ BEGIN
         semsg_internal.sources(r.listing), r, 20,
         ARRAY(SELECT DISTINCT semsg_internal.place_of(r.token, f.file) >> 28
               FROM semsg_internal.finding f WHERE f.run = run),
-        CASE WHEN applying THEN '{}' ELSE semsg_internal.routed_commands(NULL) END) l;
+        CASE WHEN applying THEN '{}' ELSE routed END) l
+    WHERE l.file IN (SELECT f.file FROM semsg_internal.finding f WHERE f.run = run);
     PERFORM CASE WHEN applying THEN semsg_internal.lock_applying() ELSE semsg_internal.lock_sealing() END;
 
-    RETURN QUERY
     WITH present AS (DELETE FROM semsg_internal.bucket_file b WHERE b.run = -run RETURNING b.listed),
     chosen AS (
         SELECT DISTINCT ON (f.id) f.id, e.entries,
                ((f.here).file IS NULL) <> ((p.listed).file IS NULL)
-               OR applying AND semsg_internal.differences(f.here, p.listed) && f.differences AND f.kind = 'differs'
-               OR f.notified IS DISTINCT FROM 'sent' AND EXISTS (
-                   SELECT FROM unnest(e.entries) one, semsg_internal.split_pack(one) s
-                   WHERE s.writes & c.writes <> 0) AS outdated
+               OR applying AND f.kind = 'differs'
+                  AND semsg_internal.differences(f.here, p.listed) && f.differences
+               -- That a lost file was reported is no change to it.
+               OR (r.kind = 'compare' AND f.notified = 'sent' AND c.only_missing) IS NOT TRUE
+                  AND EXISTS (SELECT FROM unnest(e.entries) one, semsg_internal.split_pack(one) s
+                              WHERE s.writes & c.writes <> 0) AS outdated
         FROM semsg_internal.finding f
         LEFT JOIN present p ON (p.listed).file = f.file
         LEFT JOIN semsg_internal.changed_files(r.started_at, false) c ON c.file = f.file,
-        LATERAL (SELECT ARRAY(SELECT semsg_internal.mending_entries(
-                     f, (p.listed).entries, r.kind = 'compare', applying, missing)) OFFSET 0) e (entries)
-        WHERE f.run = run AND coalesce(f.kind = ANY (kinds), true) AND coalesce(f.id = ANY (ids), true)
+        LATERAL (SELECT ARRAY(
+            SELECT one FROM semsg_internal.mending_entries(
+                f, (p.listed).entries, r.kind = 'compare', applying, missing) one
+            WHERE applying OR semsg_internal.command_of(one) = ANY (routed)) OFFSET 0) e (entries)
+        WHERE f.run = run AND f.kind = ANY (kinds) AND coalesce(f.id = ANY (ids), ids IS NULL)
           AND semsg_internal.file_within(f.file, within)
-          AND CASE WHEN applying THEN f.applied IS DISTINCT FROM 'applied' ELSE f.notified IS DISTINCT FROM 'sent' END
-        ORDER BY f.id),
-    noted AS (
-        UPDATE semsg_internal.finding f
-        SET notified = CASE WHEN applying THEN f.notified ELSE o.outcome END,
-            applied = CASE WHEN applying THEN o.outcome ELSE f.applied END
-        FROM (SELECT c.id, CASE WHEN c.outdated THEN 'changed since' WHEN c.entries = '{}' THEN 'no command'
-                                WHEN NOT applying THEN 'sent' END AS outcome FROM chosen c) o
-        WHERE f.run = run AND f.id = o.id)
-    SELECT c.id, e.one FROM chosen c, unnest(c.entries) WITH ORDINALITY e (one, n)
-    WHERE NOT c.outdated
-    -- Handlers take one command at a time, and the second byte of a pack names it.
-    ORDER BY CASE WHEN applying THEN get_byte(e.one, 1) END, c.id, e.n;
+          AND CASE WHEN applying THEN f.applied IS DISTINCT FROM 'applied'
+                   ELSE f.notified IS DISTINCT FROM 'sent' END
+        ORDER BY f.id)
+    UPDATE semsg_internal.finding f
+    SET notified = CASE WHEN applying THEN f.notified ELSE coalesce(o.obstacle, 'sent') END,
+        applied = CASE WHEN applying THEN o.obstacle ELSE f.applied END,
+        planned = CASE WHEN o.obstacle IS NULL THEN o.entries END
+    FROM (SELECT c.*, CASE WHEN c.outdated THEN 'changed since'
+                           WHEN c.entries = '{}' THEN 'no command' END AS obstacle FROM chosen c) o
+    WHERE f.run = run AND f.id = o.id;
 END $$;
+
+-- Removes and returns the planned entries of the next findings.  Handlers take one command at a time.
+CREATE FUNCTION semsg_internal.take_planned(
+    of_run bigint, after bigint, most bigint, by_command boolean, OUT finding bigint, OUT entry bytea)
+RETURNS SETOF record
+LANGUAGE sql BEGIN ATOMIC
+    WITH taken AS (
+        SELECT id, planned FROM semsg_internal.finding
+        WHERE run = of_run AND id > after AND planned IS NOT NULL ORDER BY id LIMIT most),
+    cleared AS (
+        UPDATE semsg_internal.finding SET planned = NULL
+        WHERE run = of_run AND id = ANY (ARRAY(SELECT id FROM taken)))
+    SELECT t.id, e.one FROM taken t, unnest(t.planned) WITH ORDINALITY e (one, n)
+    ORDER BY CASE WHEN by_command THEN semsg_internal.command_of(e.one) END COLLATE "C", t.id, e.n;
+END;
 
 -- In C, and not SECURITY DEFINER, for the same reason as retry().
 CREATE FUNCTION semsg.repair(
@@ -4648,14 +4837,9 @@ INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION semsg_internal.extend_access();
 -- ALTER DEFAULT PRIVILEGES may have opened the new objects to other roles besides PUBLIC.
 DO $$
 DECLARE
-    others text;
+    others text := semsg_internal.default_grantees();
     type regtype;
 BEGIN
-    SELECT concat_ws(', ', 'PUBLIC', string_agg(DISTINCT acl.grantee::regrole::text, ', '))
-    INTO others
-    FROM pg_default_acl d, aclexplode(d.defaclacl) acl
-    WHERE pg_get_userbyid(d.defaclrole) = current_user AND acl.grantee NOT IN (0, d.defaclrole);
-
     EXECUTE format('REVOKE ALL ON SCHEMA semsg, semsg_internal, semsg_rules FROM %1$s;
                     REVOKE ALL ON ALL ROUTINES IN SCHEMA semsg, semsg_internal FROM %1$s;
                     REVOKE ALL ON ALL TABLES IN SCHEMA semsg, semsg_internal FROM %1$s;
