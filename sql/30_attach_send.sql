@@ -103,10 +103,19 @@ INSERT INTO unindexed VALUES ('/x', '/grid/x', 1), ('/a', '/grid/a', 2);
 SELECT semsg.attach('unindexed', 'sfn', lfn => 'lfn', size => 'size');
 UPDATE unindexed SET sfn = CASE sfn WHEN '/x' THEN '/a' ELSE '/b' END;
 SELECT * FROM queued();
+WITH gone AS (DELETE FROM unindexed WHERE sfn = '/a') INSERT INTO unindexed VALUES ('/a', '/grid/y', 4);
+WITH gone AS (DELETE FROM unindexed WHERE sfn = '/a') INSERT INTO unindexed VALUES ('/c', '/grid/y', 4);
+SELECT * FROM queued();
 CREATE FUNCTION put_back() RETURNS trigger LANGUAGE plpgsql
 AS $$BEGIN INSERT INTO unindexed VALUES (OLD.sfn, '/grid/new', 3); RETURN NULL; END$$;
 CREATE TRIGGER put_back AFTER DELETE ON unindexed FOR EACH ROW EXECUTE FUNCTION put_back();
 DELETE FROM unindexed WHERE sfn = '/b';
+SELECT * FROM queued();
+
+-- The same with an index.
+DROP TRIGGER put_back ON unindexed;
+CREATE INDEX ON unindexed (sfn);
+WITH gone AS (DELETE FROM unindexed WHERE sfn = '/c') INSERT INTO unindexed VALUES ('/c', '/grid/z', 5);
 SELECT * FROM queued();
 
 -- What attach() refuses.

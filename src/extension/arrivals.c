@@ -1,9 +1,10 @@
 /*
  * arrivals.c
- *		The names that rows have taken in this transaction.
+ *		The names that rows have taken in the client's current statement.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "common/hashfn.h"
 #include "utils/hsearch.h"
 
@@ -11,42 +12,63 @@
 #include "extension/bridge.h"
 #include "extension/compat.h"
 
+static TimestampTz statement; /* that of the last arrival */
 static HTAB *hashes;
+static bool will_forget;
 
 static void
-forget(void *argument pg_attribute_unused())
+forget_hashes(void *argument pg_attribute_unused())
 {
 	hashes = NULL;
+	will_forget = false;
 }
 
-static uint64
-hash_of(SemsgText name)
+static void
+create_hashes(void)
 {
-	return hash_bytes_extended((const unsigned char *) name.data, (int) name.length, 0);
+	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
+	HASHCTL control = {
+		.keysize = sizeof(uint64), .entrysize = sizeof(uint64), .hcxt = TopTransactionContext};
+
+	if (!will_forget)
+		semsg_release_with_context(forget_hashes, NULL);
+	will_forget = true;
+	hashes = hash_create("semsg arrivals", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	MemoryContextSwitchTo(previous);
+}
+
+static bool
+search(SemsgText name, HASHACTION action)
+{
+	uint64 hash = hash_bytes_extended((const unsigned char *) name.data, (int) name.length, 0);
+
+	return hash_search(hashes, &hash, action, NULL) != NULL;
+}
+
+bool
+semsg_anything_has_arrived(void)
+{
+	return statement == GetCurrentStatementStartTimestamp();
 }
 
 void
 semsg_note_arrival(SemsgText name)
 {
-	uint64 hash = hash_of(name);
-
-	if (!hashes)
+	if (!semsg_anything_has_arrived())
 	{
-		MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
-		HASHCTL control = {
-			.keysize = sizeof(hash), .entrysize = sizeof(hash), .hcxt = TopTransactionContext};
-
-		semsg_release_with_context(forget, NULL);
-		hashes = hash_create("semsg arrivals", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-		MemoryContextSwitchTo(previous);
+		hash_destroy(hashes);
+		hashes = NULL;
+		statement = GetCurrentStatementStartTimestamp();
 	}
-	(void) hash_search(hashes, &hash, HASH_ENTER, NULL);
+	if (!name.data)
+		return;
+	if (!hashes)
+		create_hashes();
+	(void) search(name, HASH_ENTER);
 }
 
 bool
 semsg_may_have_arrived(SemsgText name)
 {
-	uint64 hash = hash_of(name);
-
-	return hashes && hash_search(hashes, &hash, HASH_FIND, NULL);
+	return hashes && semsg_anything_has_arrived() && search(name, HASH_FIND);
 }

@@ -13,7 +13,6 @@
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "utils/datum.h"
-#include "utils/fmgroids.h"
 #include "utils/rel.h"
 
 #include "extension/arrivals.h"
@@ -128,8 +127,8 @@ send_arrival(const SemsgMapping *mapping, const SemsgFileRow *row)
 static void
 note_arrival(const SemsgMapping *mapping, const SemsgFileRow *row)
 {
-	if (!mapping->indexed && sends(mapping, SEMSG_FILE_DELETED) && has_name(row))
-		semsg_note_arrival(name_of(row).text);
+	if (sends(mapping, SEMSG_FILE_DELETED) && has_name(row))
+		semsg_note_arrival(mapping->indexed ? (SemsgText){0} : name_of(row).text);
 }
 
 static void
@@ -244,10 +243,7 @@ capture_insert(SemsgMapping *mapping, const TriggerData *event, const SemsgFileR
 
 	if (catch_up(mapping, event->tg_relation, event->tg_trigtuple, &now))
 	{
-		/* Only a trigger's insert can overtake a departure, and a bulk load would fill the memory.
-		 */
-		if (!mapping->indexed && DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) > 1)
-			note_arrival(mapping, &now);
+		note_arrival(mapping, &now);
 		send_arrival(mapping, &now);
 		send_changes(mapping, inserted, &now);
 	}
@@ -281,7 +277,8 @@ capture_delete(SemsgMapping *mapping, const TriggerData *event, const SemsgFileR
 	SemsgFileRow moved;
 
 	if (!HeapTupleHeaderIndicatesMovedPartitions(header))
-		send_departure(mapping, old, deleted_by != GetCurrentCommandId(false));
+		send_departure(mapping, old,
+					   deleted_by != GetCurrentCommandId(false) || semsg_anything_has_arrived());
 	else if (has_name(old) &&
 			 semsg_find_file_row(mapping, semsg_part_of(old, SEMSG_PART_FILENAME), &moved))
 	{
