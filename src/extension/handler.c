@@ -140,6 +140,18 @@ run_statement(Run *run, SemsgStatement *statement)
 }
 
 static void
+run_statements(Run *run, SemsgProgram *program)
+{
+	SPI_connect();
+	for (int i = 0; i < program->statement_count; i++)
+	{
+		if (!run_statement(run, &program->statements[i]))
+			break;
+	}
+	SPI_finish();
+}
+
+static void
 call_program(Run *run, SemsgProgram *program)
 {
 	SemsgRights saved = semsg_become_program_owner(program);
@@ -150,14 +162,15 @@ call_program(Run *run, SemsgProgram *program)
 		run->outcomes[run->indexes[i]] = SEMSG_UNKNOWN_FILE;
 
 	applying_for = run->sender_dn;
-	SPI_connect();
-	for (int i = 0; i < program->statement_count; i++)
+	PG_TRY();
 	{
-		if (!run_statement(run, &program->statements[i]))
-			break;
+		run_statements(run, program);
 	}
-	SPI_finish();
-	applying_for = NULL;
+	PG_FINALLY();
+	{
+		applying_for = NULL;
+	}
+	PG_END_TRY();
 	semsg_restore_rights(saved);
 }
 
@@ -247,7 +260,6 @@ try_step(Run *run, void (*step)(Run *))
 	bool keep = !(run->receiver->dry_run && step == call_programs);
 	ErrorData *error = semsg_try_in_subtransaction(take_step, run, keep);
 
-	applying_for = NULL;
 	if (!error)
 		return NULL;
 	if (must_start_over(run, error))
