@@ -1449,7 +1449,7 @@ DECLARE
     found_column record;
     wanted text;
 BEGIN
-    SELECT attname, atttypid, typcategory INTO found_column
+    SELECT attname, atttypid, attgenerated, typcategory INTO found_column
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
       AND attname::text IN (given, lower(btrim(given)), btrim(given, ' "'))
@@ -1458,6 +1458,11 @@ BEGIN
         RAISE undefined_column USING
             MESSAGE = format('column "%s" of table %s does not exist', given, relation),
             DETAIL = format('It was given as %s.', parameter);
+    END IF;
+    IF found_column.attgenerated = 'v' THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('column "%s" is virtual, so triggers cannot read it', found_column.attname),
+            HINT = 'Make it STORED.';
     END IF;
 
     wanted := CASE
@@ -4703,7 +4708,10 @@ BEGIN
         LATERAL (SELECT ARRAY(
             SELECT one FROM semsg_internal.mending_entries(
                 f, (p.listed).entries, r.kind = 'compare', applying, missing) one
-            WHERE applying OR semsg_internal.command_of(one) = ANY (routed)) OFFSET 0) e (entries)
+            WHERE applying OR EXISTS (
+                SELECT FROM semsg_internal.route t
+                WHERE coalesce(semsg_internal.command_of(one) = ANY (t.commands), true)
+                  AND semsg_internal.file_within(f.file, t.prefixes) IS NOT FALSE)) OFFSET 0) e (entries)
         WHERE f.run = run AND f.kind = ANY (kinds) AND coalesce(f.id = ANY (ids), ids IS NULL)
           AND semsg_internal.file_within(f.file, within)
           AND CASE WHEN applying THEN f.applied IS DISTINCT FROM 'applied'

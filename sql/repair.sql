@@ -21,6 +21,9 @@ SELECT semsg.repair(:run, max_share => 5);
 SELECT semsg.add_route('out', 'main', '/queue/regress', '{Chmod}', replace => true);
 SELECT semsg.repair(:run, kinds => '{" Only_Here"}', max_share => 1);
 SELECT DISTINCT notified FROM semsg.findings WHERE kind = 'only_here';
+SELECT semsg.add_route('out', 'main', '/queue/regress', prefixes => '{/elsewhere}', replace => true);
+SELECT semsg.repair(:run, kinds => '{only_here}', max_share => 1);
+SELECT DISTINCT notified FROM semsg.findings WHERE kind = 'only_here';
 SELECT semsg.add_route('out', 'main', '/queue/regress', replace => true);
 
 -- A file that has changed is left out, also if it came back after it was reported.

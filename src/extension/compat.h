@@ -35,4 +35,8 @@
 #define SEMSG_HAVE_TRANSACTION_TIMEOUT 1
 #endif
 
+#if PG_VERSION_NUM < 180000
+#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+#endif
+
 #endif

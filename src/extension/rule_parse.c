@@ -41,6 +41,15 @@ resolve_column(ParseState *state, ColumnRef *reference, Node *column)
 						errmsg("column \"%s\" of table \"%s\" does not exist",
 							   strVal(lsecond(reference->fields)), get_rel_name(parse->table)),
 						parser_errposition(state, reference->location)));
+	if (parameter && IsA(parameter, FieldSelect) &&
+		get_attgenerated(parse->table, ((FieldSelect *) parameter)->fieldnum) ==
+			ATTRIBUTE_GENERATED_VIRTUAL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("column \"%s\" is virtual, so triggers cannot read it",
+						get_attname(parse->table, ((FieldSelect *) parameter)->fieldnum, false)),
+				 errhint("Make it STORED, or repeat its expression."),
+				 parser_errposition(state, reference->location)));
 	parse->reads_old |= is_old;
 	parse->reads_new |= !is_old;
 	return parameter;

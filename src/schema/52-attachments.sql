@@ -38,7 +38,7 @@ DECLARE
     found_column record;
     wanted text;
 BEGIN
-    SELECT attname, atttypid, typcategory INTO found_column
+    SELECT attname, atttypid, attgenerated, typcategory INTO found_column
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
       AND attname::text IN (given, lower(btrim(given)), btrim(given, ' "'))
@@ -47,6 +47,11 @@ BEGIN
         RAISE undefined_column USING
             MESSAGE = format('column "%s" of table %s does not exist', given, relation),
             DETAIL = format('It was given as %s.', parameter);
+    END IF;
+    IF found_column.attgenerated = 'v' THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('column "%s" is virtual, so triggers cannot read it', found_column.attname),
+            HINT = 'Make it STORED.';
     END IF;
 
     wanted := CASE

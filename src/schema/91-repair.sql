@@ -129,7 +129,10 @@ BEGIN
         LATERAL (SELECT ARRAY(
             SELECT one FROM semsg_internal.mending_entries(
                 f, (p.listed).entries, r.kind = 'compare', applying, missing) one
-            WHERE applying OR semsg_internal.command_of(one) = ANY (routed)) OFFSET 0) e (entries)
+            WHERE applying OR EXISTS (
+                SELECT FROM semsg_internal.route t
+                WHERE coalesce(semsg_internal.command_of(one) = ANY (t.commands), true)
+                  AND semsg_internal.file_within(f.file, t.prefixes) IS NOT FALSE)) OFFSET 0) e (entries)
         WHERE f.run = run AND f.kind = ANY (kinds) AND coalesce(f.id = ANY (ids), ids IS NULL)
           AND semsg_internal.file_within(f.file, within)
           AND CASE WHEN applying THEN f.applied IS DISTINCT FROM 'applied'

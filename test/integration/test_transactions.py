@@ -379,3 +379,20 @@ def test_without_preloading_changes_wait_in_the_outbox(make_server, make_sender)
     server.configure({"shared_preload_libraries": "semsg"})
     server.restart()
     assert sent_modes(site) == [("/f2", 2), ("/f3", 3)]
+
+
+def test_a_generated_column_is_captured_or_else_refused(make_site, installation):
+    site = make_site("generated")
+    table = "CREATE TABLE {} (name text, path text GENERATED ALWAYS AS ('/' || name) {})"
+    site.execute(table.format("kept", "STORED"))
+    site.execute("SELECT semsg.attach('kept', 'path'); INSERT INTO kept VALUES ('a');"
+                 "DELETE FROM kept")
+    assert site.column("SELECT filename FROM semsg.outbox") == ["/a"]
+
+    # Older majors have no virtual columns.  Triggers would see them as NULL.
+    if installation.major >= 18:
+        site.execute(table.format("computed", "VIRTUAL"))
+        watch = "watch('r', 'computed', 'FileDeleted', '{DELETE}', 'SELECT OLD.path filename')"
+        for call in ("attach('computed', 'path')", watch):
+            with pytest.raises(psycopg.errors.FeatureNotSupported, match="is virtual"):
+                site.execute(f"SELECT semsg.{call}")
