@@ -25,6 +25,8 @@ def idle_minute(lab: Lab) -> list[Measure]:
     with by_semsg(lab) as (catalogue, site):
         catalogue.execute("UPDATE files SET mode = 416 WHERE path = file_path(1)")
         poll(lambda: applied(site) == 1)
+        # The first time, this query prunes pages of the system catalogues, and so writes WAL itself.
+        position(catalogue), position(site)
         time.sleep(SETTLING_SECONDS)
         before = position(catalogue), position(site)
         time.sleep(IDLE_SECONDS)
