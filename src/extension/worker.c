@@ -158,6 +158,13 @@ semsg_version_problem(void)
 }
 
 static void
+retire_if_paused(void)
+{
+	if (semsg_plain_query("SELECT FROM semsg_internal.paused").count > 0)
+		semsg_retire();
+}
+
+static void
 configure(void)
 {
 	List *closed;
@@ -172,10 +179,11 @@ configure(void)
 		semsg_ask_launcher(SEMSG_REQUEST_UPDATE, self->role);
 		semsg_retire();
 	}
-	if (semsg_plain_query("SELECT FROM semsg_internal.paused").count > 0)
-		semsg_retire();
-
+	retire_if_paused();
 	endpoints = semsg_load_endpoints(endpoints, self->role, false, endpoints_context, &closed);
+
+	/* A restore may just have committed them, and it is they that mark the database as a copy. */
+	retire_if_paused();
 	if (endpoints == NIL && self->role != SEMSG_RECONCILER)
 		semsg_retire();
 	foreach (cell, closed)
