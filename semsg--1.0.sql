@@ -1323,6 +1323,8 @@ CREATE FUNCTION semsg_internal.grant_helpers(owner oid) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT has_function_privilege(owner, 'semsg.normal_name(text)', 'EXECUTE') THEN
+        -- Two GRANTs at once fail each other, as they would in a parallel restore.
+        LOCK semsg_internal.privilege IN SHARE ROW EXCLUSIVE MODE;
         CALL semsg_internal.change_access('GRANT %s TO %s', owner, '{helpers}');
     END IF;
 END $$;

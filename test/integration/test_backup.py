@@ -4,12 +4,14 @@ SEMSG_OLD_PG_CONFIG names the PostgreSQL to upgrade from. By default it is the o
 """
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.installation import Installation
 from harness.mirror import (attach_files, files, flush, moved, pause, receive_from, send_to, sent,
-                            total, wait_for_files_of, wait_for_total, wait_until_up, workers)
+                            total, wait_for_files_of, wait_for_no_workers, wait_for_total,
+                            wait_until_up, workers)
 from harness.postgres import Postgres
 from harness.scratch import new_folder, write_file
 
@@ -283,3 +285,40 @@ def test_after_point_in_time_recovery_new_changes_are_no_duplicates(
     for mode in (6, 7):
         change(rewound, receiver, mode)
     assert (total(receiver, "applied"), total(receiver, "duplicate")) == (8, 0)
+
+
+WAITERS = ("SELECT count(*) FROM pg_stat_activity "
+           "WHERE datname = current_database() AND wait_event_type = 'Lock'")
+
+
+def test_a_worker_that_starts_as_a_route_is_restored_seals_nothing(make_site, broker):
+    site = make_site("restoring", broker=broker)
+    site.execute("SELECT semsg.notify_deleted('/f')")
+    wait_for_no_workers(site)
+
+    # The new workers find the database not paused, and then wait to read their endpoints.
+    restore = site.connect()
+    with restore.connection.transaction():
+        restore.execute("SELECT semsg.add_route('out', 'main', '/a');"
+                        "UPDATE semsg_internal.route SET home = 'elsewhere';"
+                        "LOCK semsg_internal.broker")
+        site.execute("SELECT semsg.resume()")
+        site.wait_for(WAITERS, 2)
+    wait_for_no_workers(site)
+    assert site.rows("SELECT filename, route FROM semsg.outbox") == [("/f", None)]
+
+
+def test_two_tables_can_get_their_owners_at_once(make_site):
+    """As in a parallel restore.  Each owner is then granted the helper functions."""
+    site = make_site()
+    for n in 1, 2:
+        site.execute(f"CREATE ROLE {site.name}_{n}; CREATE TABLE t{n} (path text);"
+                     f"SELECT semsg.attach('t{n}', 'path')")
+    first, second = site.connect(), site.connect()
+    with ThreadPoolExecutor(1) as pool:
+        with first.connection.transaction():
+            first.execute(f"ALTER TABLE t1 OWNER TO {site.name}_1")
+            done = pool.submit(second.execute, f"ALTER TABLE t2 OWNER TO {site.name}_2")
+            site.wait_for(WAITERS, 1)
+        done.result()
+    assert site.value("SELECT has_schema_privilege(%s, 'semsg', 'USAGE')", [f"{site.name}_2"])
