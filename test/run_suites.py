@@ -117,7 +117,8 @@ class Runner:
         result = Result(f"install {major}", 0, int(not installed), time.monotonic() - started)
         if self.report(result, output):
             variables = [f"PG_CONFIG={output}", "PYTEST_PLUGINS=harness.only_postgres"]
-            if found_major < major:
+            # Not every build has lz4, and one without it cannot take over semsg's tables.
+            if found_major < major and "--with-lz4" in run([output, "--configure"]).stdout:
                 variables.append(f"SEMSG_OLD_PG_CONFIG={found_pg_config}")
             self.postgres_lane(str(major), variables)
 
