@@ -25,7 +25,7 @@ def idle_minute(lab: Lab) -> list[Measure]:
     with by_semsg(lab) as (catalogue, site):
         catalogue.execute("UPDATE files SET mode = 416 WHERE path = file_path(1)")
         poll(lambda: applied(site) == 1)
-        # The first time, this query prunes pages of the system catalogues, and so writes WAL itself.
+        # This query writes WAL itself the first time that it runs.
         position(catalogue), position(site)
         time.sleep(SETTLING_SECONDS)
         before = position(catalogue), position(site)
