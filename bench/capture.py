@@ -40,7 +40,12 @@ def bulk(lab: Lab) -> list[Measure]:
             database.execute(set_up)
             return bulk_update(database)
 
-    runs = lab.alternate("bulk UPDATE", {name: partial(run, sql) for name, sql in SET_UPS.items()})
+    peers = {name: partial(run, sql) for name, sql in SET_UPS.items()}
+    runs = lab.alternate("bulk UPDATE", peers)
+    # These two differ by less than one run does from the next, so they get three times as many.
+    close = {name: peers[name] for name in ("semsg", "no trigger")}
+    for name, results in lab.alternate("bulk UPDATE", close, turns_per_round=2).items():
+        runs[name] += results
     times = {name: [elapsed for elapsed, _ in results] for name, results in runs.items()}
     bare_wal = median(wal for _, wal in runs.pop("no trigger"))
     added = {name: [(wal - bare_wal) / lab.rows for _, wal in results]
