@@ -245,9 +245,8 @@ check_options(const Compare *compare, SemsgError *error)
 	const char *values[] = {run->min_age, run->attributes};
 	PGresult *result = semsg_database_query(
 		run->connection,
-		"SELECT wanted FROM (SELECT $1::interval) age, unnest(" SEMSG_LIST(
-			"$2") ") wanted "
-				  "WHERE wanted NOT IN ('size', 'checksum', 'mode', 'username', 'groupname', 'available')",
+		"SELECT wanted FROM (SELECT $1::interval) age, unnest(" SEMSG_SECOND_AS_LIST ") wanted"
+		" WHERE wanted NOT IN ('size', 'checksum', 'mode', 'username', 'groupname', 'available')",
 		2, values, error);
 	bool ok = result && PQntuples(result) == 0;
 

@@ -223,9 +223,8 @@ semsg_run_check_attributes(const SemsgRun *run, SemsgError *error)
 	const char *values[] = {run->id, run->attributes};
 	PGresult *result = semsg_database_query(
 		run->connection,
-		"SELECT wanted FROM semsg.runs, unnest(" SEMSG_LIST(
-			"$2") ") wanted WHERE id = $1"
-				  "  AND wanted <> ALL (attributes) AND (kind, wanted) <> ('compare', 'available')",
+		"SELECT wanted FROM semsg.runs, unnest(" SEMSG_SECOND_AS_LIST ") wanted WHERE id = $1"
+		"  AND wanted <> ALL (attributes) AND (kind, wanted) <> ('compare', 'available')",
 		2, values, error);
 	bool ok = result && PQntuples(result) == 0;
 

@@ -47,6 +47,7 @@ enum
 /* SQL that turns a parameter such as "size, mode" into an array.  "none" gives an empty one. */
 #define SEMSG_LIST(parameter)                                                                      \
 	"array_remove(regexp_split_to_array(lower(btrim(" parameter ", ', ')), '[, ]+'), 'none')"
+#define SEMSG_SECOND_AS_LIST SEMSG_LIST("$2")
 
 typedef struct SemsgRun
 {
