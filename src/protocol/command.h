@@ -71,7 +71,7 @@ semsg_is_rename(SemsgCommandId id)
 	return id == SEMSG_RENAME || id == SEMSG_RENAME_DIRECTORY;
 }
 
-/* The fields of Reconcile, which docs/drift.md describes. */
+/* The fields of Reconcile, which docs/protocol.md describes. */
 enum
 {
 	SEMSG_RECONCILE_PREFIX,

@@ -4,8 +4,8 @@
  *
  * A file's place is a hash of its name, and a bucket of depth d holds the files whose places share
  * their first d bits.  A bucket's digest is the sum of its files' hashes, so it does not depend on
- * their order, and one pass for the deepest buckets gives all those above them.  docs/drift.md has
- * the exact form, which peers must share.
+ * their order, and one pass for the deepest buckets gives all those above them.  docs/protocol.md
+ * has the exact form, which peers must share.
  */
 #include "postgres.h"
 

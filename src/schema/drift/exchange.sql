@@ -1,4 +1,4 @@
--- Requests and replies between two databases, as Reconcile entries.  docs/drift.md has their form.
+-- Requests and replies between two databases, as Reconcile entries (see docs/protocol.md).
 --
 -- The applier only stores what it receives, and answers pings.  It changes no row that the reconciler
 -- or a user may have locked.
