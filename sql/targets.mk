@@ -50,6 +50,7 @@ REGRESS_TESTS = \
 	peers_declare \
 	peers_resend \
 	peers_diverge \
+	peers_discard \
 	peers_malformed \
 	peers_pair \
 	drift_backfill \

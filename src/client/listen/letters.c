@@ -16,6 +16,17 @@
 
 #define CHOSEN "status = 'dead' AND (?1 = 'all' OR cause = ?1 OR id = ?2)"
 
+/*
+ * Receipts report the changes that are never applied.  They already show a gap or an unverified
+ * message as lacking, and an unknown file does not make a database diverge either.
+ */
+static const char count_discarded[] =
+	"INSERT INTO discarded (sender, entries, created) "
+	"SELECT sender, count(*), max(created) FROM entry "
+	"WHERE cause NOT IN ('gap', 'unverified', 'unknown file') AND " CHOSEN " GROUP BY sender "
+	"ON CONFLICT DO UPDATE SET entries = entries + excluded.entries,"
+	" created = max(created, excluded.created)";
+
 json_t *
 semsg_describe_message(const char *sender, const char *stream, int64_t sequence, int64_t created)
 {
@@ -113,7 +124,10 @@ change_chosen(SemsgState *state, SemsgLetterAction action, const char *item)
 
 	(void) semsg_text_to_integer(semsg_text(item), &id);
 	if (action == SEMSG_LETTERS_DISCARD)
+	{
+		semsg_state_run(state, count_discarded, "si", item, id);
 		semsg_state_run(state, "DELETE FROM entry WHERE " CHOSEN, "si", item, id);
+	}
 	else
 		semsg_state_run(state,
 						"UPDATE entry SET status = 'ready', is_forced = ?3 "

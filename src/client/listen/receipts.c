@@ -51,6 +51,8 @@ static const char new_answers[] =
 	"  'dead_letters', (SELECT count(*) FROM letter l WHERE l.sender = p.sender),"
 	"  'unknown_file', (SELECT count(*) FROM letter l"
 	"    WHERE l.sender = p.sender AND cause = 'unknown file'),"
+	"  'discarded', (SELECT entries FROM discarded d WHERE d.sender = p.sender),"
+	"  'discarded_created', (SELECT created FROM discarded d WHERE d.sender = p.sender),"
 	"  'last_refusal', (SELECT cause || ': ' || reason FROM entry"
 	"    WHERE id = (SELECT max(id) FROM letter l WHERE l.sender = p.sender)),"
 	"  'unfit', unfit)) AS data FROM probe p)"

@@ -79,6 +79,9 @@ static const char schema[] =
 	"CREATE TABLE forgotten (sender TEXT PRIMARY KEY, created INTEGER NOT NULL,"
 	"  sequence INTEGER NOT NULL);"
 
+	/* How many of a sender's changes were discarded unapplied, and their highest Created. */
+	"CREATE TABLE discarded (sender TEXT PRIMARY KEY, entries INTEGER NOT NULL, created INTEGER);"
+
 	/* The newest probe of each route that names this listener, and its last answer. */
 	"CREATE TABLE probe (sender TEXT, route BLOB, token BLOB NOT NULL, number INTEGER NOT NULL,"
 	"  received_at INTEGER NOT NULL, every INTEGER NOT NULL, streams TEXT NOT NULL, unfit TEXT,"

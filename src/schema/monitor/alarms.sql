@@ -70,7 +70,8 @@ FROM semsg.peers p, LATERAL (
                 THEN format('it is refusing %s of our entries: %s', p.dead_letters, p.last_refusal)
                 ELSE 'it is refusing to confirm messages: ' || p.last_refusal END,
            CASE WHEN p.dead_letters > 0
-                THEN 'At the site, see semsg.dead_letters, and call semsg.retry() or semsg.discard().'
+                THEN 'At the site, see semsg.dead_letters, and call semsg.retry(). After semsg.discard(), '
+                     'the peer is diverged.'
                 ELSE format('Change that at the site, or call semsg.remove_peer(%L).', p.name) END
     WHERE p.state = 'refusing'
     UNION ALL

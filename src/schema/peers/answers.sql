@@ -168,6 +168,8 @@ BEGIN
                    WHERE awaited_lock IS NOT NULL AND sender = p.sender),
         'last_refusal', (SELECT left(reason || ': ' || detail, 500) FROM semsg_internal.dead_letter
                          WHERE sender = p.sender AND verified ORDER BY id DESC LIMIT 1),
+        'discarded', (SELECT sum(entries) FROM semsg_internal.discarded WHERE sender = p.sender),
+        'discarded_created', (SELECT max(created) FROM semsg_internal.discarded WHERE sender = p.sender),
         'unknown_file', (SELECT coalesce(sum(amount), 0) FROM semsg_internal.tally
                          WHERE sender = p.sender AND outcome = 'unknown file'),
         'mostly_unknown', semsg_internal.mostly_unknown(p.sender),

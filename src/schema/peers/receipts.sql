@@ -51,7 +51,7 @@ BEGIN
     INSERT INTO semsg_internal.peer_receipt AS old (
         token, issuer, root, serial, heard_at, probe, last_probe, highest_created, has, lost, follows,
         dead_letters, unknown_file, mostly_unknown, last_refusal, unfit, trusted_prefixes,
-        subscribed_prefixes, locked, dry_run)
+        subscribed_prefixes, locked, dry_run, discarded, discarded_created)
     VALUES (of_token, signer_issuer, signer_root, 1, clock_timestamp(), answered, last_probe, created,
             semsg_internal.map_from_wire(data -> 'has'), semsg_internal.map_from_wire(data -> 'lost'),
             (SELECT coalesce(jsonb_object_agg(semsg_internal.id_from_wire(key),
@@ -66,7 +66,9 @@ BEGIN
             semsg_internal.prefixes_from_wire(data -> 'subscribed'),
             semsg_internal.count_from_wire(data ->> 'locked'),
             (SELECT coalesce(jsonb_object_agg(semsg_internal.id_from_wire(key), value::bigint), '{}')
-             FROM jsonb_each_text(data -> 'dry_run')))
+             FROM jsonb_each_text(data -> 'dry_run')),
+            semsg_internal.count_from_wire(data ->> 'discarded'),
+            coalesce((data ->> 'discarded_created')::bigint, 0))
     ON CONFLICT (token) DO UPDATE
     SET issuer = excluded.issuer, root = excluded.root, serial = old.serial + 1,
         heard_at = excluded.heard_at, probe = excluded.probe,
@@ -76,7 +78,8 @@ BEGIN
         unknown_file = excluded.unknown_file, mostly_unknown = excluded.mostly_unknown,
         last_refusal = excluded.last_refusal, unfit = excluded.unfit, locked = excluded.locked,
         trusted_prefixes = excluded.trusted_prefixes, subscribed_prefixes = excluded.subscribed_prefixes,
-        dry_run = excluded.dry_run
+        dry_run = excluded.dry_run, discarded = excluded.discarded,
+        discarded_created = excluded.discarded_created
     WHERE excluded.probe > old.last_probe OR excluded.highest_created > old.highest_created;
     RETURN FOUND;
 END $$;
@@ -217,6 +220,11 @@ DECLARE
 BEGIN
     FOR c IN
         SELECT s.peer, r.serial, r.probe, r.has, r.lost, r.follows, r.dry_run, r.unfit, s.was_unfit,
+               r.discarded,
+               -- The first receipt's count may be all from before the peer was declared.
+               r.discarded > s.discarded
+               AND (s.receipt_serial > 0
+                    OR r.discarded_created >= floor(extract(epoch FROM p.added_at) * 1000)) AS has_discarded,
                CASE WHEN w.goes_on THEN s.resends ELSE 0 END AS resends,
                CASE WHEN w.goes_on THEN s.resends_since ELSE clock_timestamp() END AS resends_since
         FROM semsg_internal.peer p
@@ -239,6 +247,9 @@ BEGIN
                 c.peer, 'it was sent messages while it was a dry run or behind a filter')
             WHERE EXISTS (SELECT FROM semsg_internal.peer_debt WHERE peer = c.peer AND first <= last);
         END IF;
+        IF c.has_discarded THEN
+            PERFORM semsg_internal.mark_diverged(c.peer, 'it has discarded changes that it had not applied');
+        END IF;
         IF c.lost <> '{}' AND c.unfit IS NULL THEN
             FOR d IN SELECT * FROM semsg_internal.peer_debt WHERE peer = c.peer ORDER BY opened LOOP
                 lost := d.lacking * semsg_internal.ranges_in(c.lost, semsg_internal.stream_id(d.stream));
@@ -250,8 +261,8 @@ BEGIN
             END LOOP;
         END IF;
         UPDATE semsg_internal.peer_state
-        SET receipt_serial = c.serial, was_unfit = c.unfit IS NOT NULL, resends = c.resends,
-            resends_since = c.resends_since
+        SET receipt_serial = c.serial, was_unfit = c.unfit IS NOT NULL, discarded = c.discarded,
+            resends = c.resends, resends_since = c.resends_since
         WHERE peer = c.peer;
     END LOOP;
     RETURN total;

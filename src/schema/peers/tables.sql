@@ -23,6 +23,7 @@ CREATE TABLE semsg_internal.peer_state (
     resends int NOT NULL DEFAULT 0,             -- messages resent for it since resends_since
     resends_since timestamptz NOT NULL DEFAULT '-infinity',
     was_unfit boolean NOT NULL DEFAULT false,   -- by that receipt
+    discarded bigint NOT NULL DEFAULT 0,        -- likewise
     diverged_at timestamptz,
     diverged_why text);
 
@@ -69,7 +70,9 @@ CREATE TABLE semsg_internal.peer_receipt (
     trusted_prefixes text[],
     subscribed_prefixes text[],
     locked bigint NOT NULL DEFAULT 0,           -- of the dead letters, those that it will apply by itself
-    dry_run jsonb NOT NULL DEFAULT '{}');       -- from a stream's id to its last_dry_run
+    dry_run jsonb NOT NULL DEFAULT '{}',        -- from a stream's id to its last_dry_run
+    discarded bigint NOT NULL DEFAULT 0,        -- these two are its totals of the table "discarded"
+    discarded_created bigint NOT NULL DEFAULT 0);
 
 -- The newest probe of each route on which a sender has declared this database.  Only the applier
 -- writes it.
@@ -121,6 +124,12 @@ CREATE TABLE semsg_internal.gap (
     noticed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (sender, stream, last));
 CALL semsg_internal.keep_in_dumps('semsg_internal.gap');
+
+-- How many of each sender's verified changes were discarded as dead letters, and the highest Created
+-- among them.  A sender can have several rows, which add up.
+CREATE TABLE semsg_internal.discarded (sender int NOT NULL, entries bigint NOT NULL, created bigint);
+ALTER TABLE semsg_internal.discarded REPLICA IDENTITY FULL;
+CALL semsg_internal.keep_in_dumps('semsg_internal.discarded');
 
 -- Finds the messages that a peer lacks, and counts a sender's dead letters.
 CREATE INDEX ON semsg_internal.sent_message (stream, sequence);

@@ -167,7 +167,20 @@ BEGIN
 
     WITH gone AS (
         DELETE FROM semsg_internal.dead_letter d WHERE d.id IN (SELECT unnest(chosen))
-        RETURNING d.sent_message),
+        RETURNING d.sent_message, d.verified, d.sender, d.reason, d.command, d.entries, d.created),
+    -- Receipts report the changes that are now never applied.  An unverified letter has not used up
+    -- its message's number, and the rename behind a "renamed in" letter was applied.
+    unapplied AS (
+        SELECT g.sender, coalesce(g.entries, 1) AS entries, g.created FROM gone g
+        WHERE g.verified AND g.sender IS NOT NULL AND g.reason <> 'renamed in'
+          AND (g.command IN ('Reconcile', 'Probe', 'Receipt')) IS NOT TRUE),
+    earlier AS (
+        DELETE FROM semsg_internal.discarded t WHERE t.sender IN (SELECT u.sender FROM unapplied u)
+        RETURNING t.sender, t.entries, t.created),
+    counted AS (
+        INSERT INTO semsg_internal.discarded (sender, entries, created)
+        SELECT t.sender, sum(t.entries), max(t.created) FROM (TABLE unapplied UNION ALL TABLE earlier) t
+        GROUP BY t.sender),
     -- Otherwise the journal would show them as sent.
     unrouted AS (
         UPDATE semsg_internal.sent_message m SET route = NULL FROM gone WHERE m.id = gone.sent_message)

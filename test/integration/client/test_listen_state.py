@@ -190,7 +190,8 @@ def test_a_listener_is_a_peer_whose_losses_heal(listener, queue_server, make_sit
         site.wait_for("SELECT state, dead_letters, last_refusal LIKE 'refused: %' FROM semsg.peers",
                       ("refusing", 1, True))
         listener.manage("--discard", "all")
-        site.wait_for("SELECT state FROM semsg.peers", "in sync")
+        site.wait_for("SELECT state, dead_letters, diverged_why FROM semsg.peers",
+                      ("diverged", 0, "it has discarded changes that it had not applied"))
 
 
 def test_systemd_accepts_the_unit():

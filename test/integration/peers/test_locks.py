@@ -78,6 +78,8 @@ def test_beyond_a_limit_messages_wait_instead_of_becoming_letters(network):
     # Applying them all would only make the test slow.
     site.execute("SELECT semsg.discard(reason => 'locked')")
     holder.execute("COMMIT")
+    centre.wait_for("SELECT state FROM semsg.peers", "diverged")
+    centre.execute("SELECT semsg.backfill()")
     network.assert_heals(site)
 
 
