@@ -130,6 +130,8 @@ SELECT applied_rename('RenameDirectory', '/cms', 'srm://alias/cms/x');
 -- FileChanged only compares.
 SELECT semsg.notify_changed('/grid/b', 2, 'AD', '2'), semsg.notify_changed('/cms/f', 1), semsg.notify_changed('/cms', 1);
 SELECT applied();
+SELECT semsg.notify_changed('/grid/b', 2, 'MD', '2');
+SELECT applied();
 SELECT filesize FROM lfc.cns_file_metadata WHERE fileid = 7;
 SELECT semsg_lfc.disable();
 \set ECHO none

@@ -63,8 +63,11 @@ BEGIN
         RAISE data_exception USING MESSAGE = format('"%s" has size %s, not %s', e.path, size, e.size);
     ELSIF ltrim(lower(checksum), '0') <> ltrim(lower(e.csumvalue), '0') THEN
         RAISE data_exception USING MESSAGE = format('"%s" has checksum %s, not %s', e.path, checksum, e.csumvalue);
+    -- An equal size does not show that the contents are equal.
+    ELSIF checksum IS NULL AND e.csumvalue <> '' THEN
+        RAISE data_exception USING
+            MESSAGE = format('"%s" has no checksum of type "%s" to compare with %s', e.path, e.csumtype, e.csumvalue),
+            HINT = 'Check the file''s contents, and then discard this letter.';
     END IF;
-    -- An equal size does not show that the contents are equal, if a checksum came that Chimera lacks.
-    RETURN CASE WHEN checksum IS NULL AND (e.size IS NULL OR e.csumvalue IS NOT NULL) THEN 'skipped'
-                ELSE 'unchanged' END;
+    RETURN CASE WHEN e.size IS NULL AND checksum IS NULL THEN 'skipped' ELSE 'unchanged' END;
 END $$;

@@ -65,6 +65,13 @@ BEGIN
         RETURN 'unknown file';
     ELSIF problem IS NOT NULL THEN
         RAISE data_exception USING MESSAGE = format('"%s" %s', e.path, problem);
+    -- An equal size does not show that the contents are equal.
+    ELSIF e.csumvalue <> '' AND NOT EXISTS (
+            SELECT FROM semsg_lfc_internal.cns_file_metadata
+            WHERE fileid = id AND csumtype = semsg_lfc_internal.checksum_type(e.csumtype) AND csumvalue <> '') THEN
+        RAISE data_exception USING
+            MESSAGE = format('"%s" has no checksum of type "%s" to compare with %s', e.path, e.csumtype, e.csumvalue),
+            HINT = 'Check the file''s contents, and then discard this letter.';
     END IF;
     RETURN CASE WHEN e.size IS NULL AND e.csumvalue IS NULL THEN 'skipped' ELSE 'unchanged' END;
 END $$;
