@@ -69,7 +69,10 @@ def tune(site: Site, **settings: str | int) -> None:
     for name, value in settings.items():
         site.execute(f"ALTER DATABASE {site.name} SET semsg.{name} = '{value}'")
         site.execute(f"SET semsg.{name} = '{value}'")
-    # A worker that has only come to look for work would stay on with the old settings.
+    # A worker that has only come to look for work would stay on with the old settings.  One that is
+    # starting reads them before it shows in pg_stat_activity, and locks the database meanwhile.
+    site.wait_for("""SELECT count(*) FROM pg_locks JOIN pg_database d ON objid = d.oid
+                     WHERE classid = d.tableoid AND datname = current_database()""", 0)
     site.wait_for("""SELECT count(*) FROM pg_stat_activity
                      WHERE datname = current_database() AND backend_type LIKE 'semsg%'""", 0)
 
