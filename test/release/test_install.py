@@ -1,4 +1,4 @@
-"""The Debian packages, the PGXN archive and a clone each install elsewhere and sync a change.
+"""The Debian packages, the PGXN archive and a clone each install, and run the README's example.
 
 All three are made from the last commit, and go into private installations.
 """
@@ -14,6 +14,8 @@ from harness.extensions import create_all_extensions
 from harness.installation import CHECKOUT, Installation
 from harness.postgres import Postgres
 from harness.process import run
+from harness.queue_server import accept_tcp
+from harness.readme import check_readme_example
 from harness.scratch import give_to_servers, new_folder
 
 pytestmark = pytest.mark.timeout(900)
@@ -23,20 +25,14 @@ PROGRAM = """#include <MsgProducerCAPI.h>
              int main(void) { void *volatile used = (void *) MsgProd_Init; return !used; }"""
 
 
-@pytest.fixture
-def check_sync(make_pair):
-    def check(installation):
-        with Postgres(installation) as server:
-            assert set(create_all_extensions(server.admin)) == set(META["provides"])
-            catalogue, site = make_pair(server)
-            catalogue.execute("UPDATE files SET mode = '0644' WHERE path = '/data/7'")
-            site.wait_for("SELECT path FROM files WHERE mode = '0644'", "/data/7")
-            assert server.crashes() == []
-
-    return check
+def check_installation(installation):
+    with accept_tcp(Postgres(installation)) as central, Postgres(installation) as site:
+        assert set(create_all_extensions(site.admin)) == set(META["provides"])
+        check_readme_example(central.create_database("catalogue"), site.create_database("site"))
+        assert central.crashes() + site.crashes() == []
 
 
-def test_the_debian_packages(tmp_path, check_sync):
+def test_the_debian_packages(tmp_path):
     run(["make", "deb", f"DEB_FOLDER={tmp_path}", "DEB_BUILD_OPTIONS=nocheck noopt noautodbgsym"],
         cwd=CHECKOUT)
     run(["lintian", "--fail-on=error,warning", *tmp_path.glob("*.changes")])
@@ -46,7 +42,7 @@ def test_the_debian_packages(tmp_path, check_sync):
                  "libsemsg-dev"):
         (package,) = tmp_path.glob(f"{name}_{META['version']}_*.deb")
         run(["dpkg-deb", "--extract", package, installation.root])
-    check_sync(installation)
+    check_installation(installation)
 
     usr = installation.root / "usr"
     assert run([usr / "bin/semsg", "--version"]).stdout.startswith("semsg 1.")
@@ -59,7 +55,7 @@ def test_the_debian_packages(tmp_path, check_sync):
     run([tmp_path / "producer"], env={"LD_LIBRARY_PATH": str(libdir)})
 
 
-def test_the_pgxn_archive(check_sync):
+def test_the_pgxn_archive():
     run(["make", "dist"], cwd=CHECKOUT)
     name = f"semsg-{META['version']}"
     home, staged = new_folder("home"), new_folder("staged")
@@ -74,7 +70,7 @@ def test_the_pgxn_archive(check_sync):
         env={"HOME": str(home), "DESTDIR": str(staged), "COPT": "-O0", "MAKEFLAGS": "-j2"})
     shutil.copytree(staged, installation.root, dirs_exist_ok=True)
     installation.root.chmod(0o755)
-    check_sync(installation)
+    check_installation(installation)
 
     # Debian has no validator, so these are the rules of the specification that an edit could break.
     assert {"name", "version", "abstract", "maintainer", "license", "meta-spec"} <= set(META)
@@ -85,8 +81,8 @@ def test_the_pgxn_archive(check_sync):
         assert f"default_version = '{provided['version'].rpartition('.')[0]}'" in control
 
 
-def test_a_clone(tmp_path, check_sync):
+def test_a_clone(tmp_path):
     run(["git", "clone", "--quiet", CHECKOUT.as_uri(), tmp_path])
     installation = Installation(with_semsg=False)
     installation.install_from(tmp_path)
-    check_sync(installation)
+    check_installation(installation)

@@ -11,39 +11,21 @@ from harness.installation import CHECKOUT
 from harness.postgres import Postgres
 from harness.queue_server import accept_tcp
 from harness.rabbitmq import RabbitMQ
+from harness.readme import README, check_readme_example, fingerprint_of, wait_until_all_is_well
 from harness.scratch import give_to_servers, new_folder, server_account, write_file
 from harness.tools import prefix
 
-README = CHECKOUT / "README.md"
 DOCS = CHECKOUT / "docs"
-
-
-def fingerprint_of(database):
-    return lambda: database.value("SELECT quote_literal(fingerprint) FROM semsg.identity")
-
-
-def assert_all_is_well(*databases):
-    for database in databases:
-        database.wait_for("SELECT DISTINCT state FROM semsg.peers", "in sync")
-        database.wait_for("SELECT * FROM semsg.diagnose()", [])
-        assert database.rows("SELECT * FROM semsg.dead_letters") == []
 
 
 def test_the_readme_example_pairs_two_servers(installation, adopt_server, make_database):
     reachable = adopt_server(accept_tcp(Postgres(installation))).start()
-    central, site = reachable.create_database("catalogue"), make_database("site")
-    follow(README, {
-        "central": Host(central, {"'SHA256:...'": fingerprint_of(site)}),
-        "site1": Host(site, {"'SHA256:...'": fingerprint_of(central),
-                             "central.example.org": f"127.0.0.1:{reachable.port}"})})
+    check_readme_example(reachable.create_database("catalogue"), make_database("site"))
 
-    for name, side in {"central": central, "site1": site}.items():
+    for name in ("central", "site1"):
         sql = "".join(step.text for step in steps_of(README) if name in step.hosts)
         calls = re.findall(r"CREATE EXTENSION|(?<=SELECT semsg\.)\w+", sql)
         assert calls[:4] == ["CREATE EXTENSION", "create_identity", "attach", "pair"]
-        side.wait_for("SELECT * FROM files ORDER BY path",
-                      [("/data/a", "0600", False), ("/data/c", "0644", True)])
-    assert_all_is_well(central, site)
 
 
 @pytest.mark.long
@@ -60,7 +42,7 @@ def test_two_databases(make_server):
         "site1": Host(site, restart=site.server.restart, fill_in={
             "'SHA256:...'": fingerprint_of(central),
             "central.example.org": f"127.0.0.1:{central.server.port}"})})
-    assert_all_is_well(central, site)
+    wait_until_all_is_well(central, site)
 
 
 @pytest.fixture
@@ -103,7 +85,7 @@ def test_a_centre_and_sites(fresh_rabbitmq, make_server, make_database):
             "mq.example.org": f"localhost:{broker.tls_port}"})
 
     follow(DOCS / "guide-centre-and-sites.md", hosts)
-    assert_all_is_well(*databases.values())
+    wait_until_all_is_well(*databases.values())
 
 
 @pytest.mark.long
