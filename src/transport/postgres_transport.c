@@ -6,7 +6,8 @@
  * of the session, so it works through a pool in transaction mode.  LISTEN does not, although it
  * succeeds there.  A pool is known by the process id that it makes up, and behind one we poll.
  *
- * The server is trusted no more than a broker, so the form and the size of each answer are checked.
+ * The server is trusted no more than a broker, so each answer's size is limited here, and
+ * postgres_answer.c checks its form.
  */
 #include "transport/postgres_transport.h"
 
@@ -19,6 +20,7 @@
 
 #include "protocol/bounds.h"
 #include "transport/clock.h"
+#include "transport/postgres_answer.h"
 #include "transport/postgres_connection.h"
 #include "transport/queue_session.h"
 #include "wire/wire.h"
@@ -176,76 +178,15 @@ start_call(Connection *self)
 	}
 }
 
-/*
- * Whether the result has these columns and at most these rows, each led by a number of this size.
- */
-static bool
-check_form(Connection *self, const PGresult *result, int columns, int least, int most, int size)
-{
-	int rows = PQntuples(result);
-	bool ok = PQnfields(result) == columns && rows >= least && rows <= most;
-
-	for (int row = 0; ok && row < rows; row++)
-		ok = PQgetlength(result, row, 0) == size;
-	if (!ok)
-		fail(self, "the server's answer is malformed", NULL, NULL);
-	return ok;
-}
-
-/* The number in a row's first column, whose size has been checked. */
-static int64_t
-number_in(const PGresult *result, int row)
-{
-	const unsigned char *bytes = (const unsigned char *) PQgetvalue(result, row, 0);
-	uint64_t number = 0;
-
-	for (int i = 0; i < PQgetlength(result, row, 0); i++)
-		number = number << 8 | bytes[i];
-	return (int64_t) number;
-}
-
 static void
 finish_greeting(Connection *self, const PGresult *result)
 {
 	const SemsgLinkOptions *options = &self->session.link->options;
 
-	if (!check_form(self, result, 2, 1, 1, sizeof(int32_t)))
-		return;
-	self->session.must_poll = number_in(result, 0) != PQbackendPID(self->server.libpq);
-
-	if (PQgetisnull(result, 0, 1))
-		fail(self, "the other side has no queues", "semsg is not installed in that database",
-			 "Check the name of the database. Run CREATE EXTENSION semsg there, and semsg.pair().");
-	else if (strcmp(PQgetvalue(result, 0, 1), "1.0") == 0)
-		fail(self, "the other side has no queues", "semsg is at version 1.0 in that database",
-			 "Install 1.1 or later there, run ALTER EXTENSION semsg UPDATE, and semsg.pair().");
-	else if (options->receiver && !options->check_only && !self->session.must_poll)
+	if (semsg_postgres_read_greeting(&self->session, result, PQbackendPID(self->server.libpq)) &&
+		options->receiver && !options->check_only && !self->session.must_poll)
 		start_statement(self, LISTENING, "SELECT semsg_queue.listen($1)", 1, &options->address,
 						NULL);
-}
-
-static void
-finish_call(Connection *self, const PGresult *result)
-{
-	const SemsgQueueCall *call = &self->session.call;
-
-	if (call->type == SEMSG_QUEUE_TAKE)
-	{
-		if (!check_form(self, result, 2, 0, call->count, sizeof(int64_t)))
-			return;
-		for (int row = 0; row < PQntuples(result); row++)
-			semsg_queue_session_on_message(
-				&self->session, number_in(result, row),
-				(SemsgText){PQgetvalue(result, row, 1), (size_t) PQgetlength(result, row, 1)});
-		semsg_queue_session_on_answer(&self->session, 0);
-	}
-	else if (call->is_durable && self->server.warning[0])
-	{
-		/* A commit whose wait for a standby is cancelled succeeds, with only a warning. */
-		fail(self, "the server warned as it stored messages", self->server.warning, NULL);
-	}
-	else if (check_form(self, result, 1, 1, 1, sizeof(int32_t)))
-		semsg_queue_session_on_answer(&self->session, (int) number_in(result, 0));
 }
 
 /* A statement has committed only when the server is ready again, which is when this is called. */
@@ -262,7 +203,7 @@ finish_statement(Connection *self)
 	else if (step == GREETING)
 		finish_greeting(self, result);
 	else if (step == CALLING)
-		finish_call(self, result);
+		semsg_postgres_read_answer(&self->session, result, self->server.warning);
 	PQclear(result);
 }
 

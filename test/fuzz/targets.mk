@@ -20,13 +20,15 @@ FUZZ_LEXER = src/extension/common/redact_calls
 build/fuzz/$(FUZZ_LEXER).o build/fuzz/test/fuzz/fuzz_redact.o: FUZZ_CFLAGS += -isystem $(includedir_server)
 
 FUZZ_SOURCES = $(CORE_SOURCES) $(CLIENT_COMMON_SOURCES) $(CLIENT_INPUT_SOURCES) $(FUZZ_LEXER).c
-FUZZ_SOURCES += src/client/listen/set_aside.c
+FUZZ_SOURCES += src/extension/common/name_filter.c
+FUZZ_SOURCES += $(patsubst %,src/client/listen/%.c,inbox probes set_aside state)
 build/fuzz/libcore.a: $(patsubst %.c,build/fuzz/%.o,$(FUZZ_SOURCES))
 	rm -f $@
 	$(AR) qcs $@ $^
 
 $(FUZZ_NAMES:%=build/fuzz/fuzz_%): build/fuzz/%: build/fuzz/test/fuzz/%.o build/fuzz/libcore.a
-	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer $^ $(CORE_LIBS) $(CLIENT_INPUT_LIBS) -o $@
+	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer $^ $(CORE_LIBS) $(CLIENT_INPUT_LIBS) \
+		$(CLIENT_LISTEN_LIBS) -o $@
 
 .PHONY: fuzz fuzz-short $(FUZZ_LONG) $(FUZZ_SHORT)
 fuzz: $(FUZZ_LONG)
@@ -34,6 +36,9 @@ fuzz-short: $(FUZZ_SHORT)
 
 $(FUZZ_LONG): fuzz-%: build/fuzz/fuzz_%
 	test/fuzz/run.sh $* build/fuzz/corpus/$* -max_total_time=$(FUZZ_SECONDS)
+
+# Each of its inputs is a transaction in SQLite.
+fuzz-short-probe: FUZZ_RUNS = 500
 
 $(FUZZ_SHORT): fuzz-short-%: build/fuzz/fuzz_%
 	rm -rf build/fuzz/short/$*

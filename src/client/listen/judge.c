@@ -10,6 +10,7 @@
 #include "client/command/json.h"
 #include "client/common/entry_prepare.h"
 #include "client/listen/letters.h"
+#include "client/listen/probes.h"
 #include "protocol/pack.h"
 #include "protocol/writes.h"
 #include "security/authorize.h"
@@ -264,8 +265,9 @@ take_control(const Incoming *incoming, SemsgVerdict verdict, const SemsgError *e
 	if (!is_probe_to_answer(incoming))
 		return;
 	if (verdict == SEMSG_VERIFIED)
-		semsg_answerer_note_probe(&judge->answerer, &judge->inbox, incoming->sender->subject,
-								  &incoming->envelope, semsg_buffer_text(&incoming->pack));
+		semsg_probes_note(&judge->inbox, semsg_identity_subject(judge->answerer.identity),
+						  incoming->sender->subject, &incoming->envelope,
+						  semsg_buffer_text(&incoming->pack));
 	else
 		semsg_print_message("refused a probe: %s", error->message);
 }

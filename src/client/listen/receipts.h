@@ -32,11 +32,6 @@ extern void semsg_answerer_close(SemsgAnswerer *answerer);
 /* Does the links' pending I/O.  Returns whether one has just come up. */
 extern bool semsg_answerer_work(SemsgAnswerer *answerer);
 
-/* Stores the entry of a verified probe that names this listener.  Needs a transaction. */
-extern void semsg_answerer_note_probe(const SemsgAnswerer *answerer, const SemsgInbox *inbox,
-									  const char *sender, const SemsgEnvelope *envelope,
-									  SemsgText pack);
-
 /*
  * Sends a receipt for each probe whose answer has changed, and commits.  No entry may be ready,
  * since its message counts as dealt with.

@@ -17,6 +17,7 @@
  */
 #include "postgres.h"
 
+#include "extension/common/name_filter.h"
 #include "extension/common/name_index.h"
 #include "extension/common/name_map.h"
 #include "extension/common/packs.h"
@@ -26,11 +27,6 @@
 #include "protocol/hash.h"
 
 #define MAX_INDEXED_NAMES 32
-
-/* A filter is this byte and then its bits.  It passes about one in 800 of the names it lacks. */
-#define FILTER_VERSION 1
-#define BITS_PER_NAME 14
-#define PROBES 8
 
 /* Each message that renames a directory has this key too. */
 #define DIRECTORY_KEY 0
@@ -106,29 +102,6 @@ semsg_keys_of_files(const List *names)
 	return DatumGetArrayTypeP(makeArrayResult(keys, CurrentMemoryContext));
 }
 
-/* Returns the next of a key's bits in a filter.  *state starts as the key. */
-static uint32
-next_bit(uint64 *state, uint32 bit_count)
-{
-	*state = *state * UINT64CONST(6364136223846793005) + UINT64CONST(1442695040888963407);
-	return (uint32) (((*state >> 32) * bit_count) >> 32);
-}
-
-static bool
-filter_has_key(SemsgText bits, int32 key)
-{
-	uint64 state = (uint32) key;
-
-	for (int probe = 0; probe < PROBES; probe++)
-	{
-		uint32 bit = next_bit(&state, (uint32) bits.length * BITS_PER_BYTE);
-
-		if (!((uint8) bits.data[bit / BITS_PER_BYTE] & (1 << (bit % BITS_PER_BYTE))))
-			return false;
-	}
-	return true;
-}
-
 PG_FUNCTION_INFO_V1(semsg_name_keys);
 Datum
 semsg_name_keys(PG_FUNCTION_ARGS)
@@ -151,22 +124,13 @@ semsg_name_filter(PG_FUNCTION_ARGS)
 	if (keys->nelems <= MAX_INDEXED_NAMES || renames_directory)
 		PG_RETURN_NULL();
 
-	uint32 length = (uint32) keys->nelems * BITS_PER_NAME / BITS_PER_BYTE;
-	uint8 *filter = palloc0(1 + length);
+	size_t size = semsg_name_filter_size(keys->nelems);
+	char *filter = palloc(size);
 
-	filter[0] = FILTER_VERSION;
+	semsg_name_filter_start(filter, size);
 	for (int i = 0; i < keys->nelems; i++)
-	{
-		uint64 state = DatumGetUInt32(keys->dvalues[i]);
-
-		for (int probe = 0; probe < PROBES; probe++)
-		{
-			uint32 bit = next_bit(&state, length * BITS_PER_BYTE);
-
-			filter[1 + bit / BITS_PER_BYTE] |= 1 << (bit % BITS_PER_BYTE);
-		}
-	}
-	return SQL_BYTES(((SemsgText){(char *) filter, 1 + length})).value;
+		semsg_name_filter_add(filter, size, DatumGetInt32(keys->dvalues[i]));
+	return SQL_BYTES(((SemsgText){filter, size})).value;
 }
 
 PG_FUNCTION_INFO_V1(semsg_filter_passes);
@@ -178,14 +142,7 @@ semsg_filter_passes(PG_FUNCTION_ARGS)
 	const int32 *keys = (const int32 *) ARR_DATA_PTR(array);
 	int count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
 
-	if (filter.length < 2 || filter.data[0] != FILTER_VERSION || ARR_HASNULL(array))
-		PG_RETURN_BOOL(true);
-	for (int i = 0; i < count; i++)
-	{
-		if (filter_has_key(semsg_text_from(filter, 1), keys[i]))
-			PG_RETURN_BOOL(true);
-	}
-	PG_RETURN_BOOL(false);
+	PG_RETURN_BOOL(ARR_HASNULL(array) || semsg_name_filter_passes(filter, keys, count));
 }
 
 PG_FUNCTION_INFO_V1(semsg_search_keys);
