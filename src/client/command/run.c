@@ -168,7 +168,9 @@ poll_run(SemsgRun *run, bool *has_ended, SemsgError *error)
 	run->in_flight = semsg_database_number(result, 0, PQfnumber(result, "in_flight"));
 	run->unusable = semsg_database_number(result, 0, PQfnumber(result, "unusable"));
 
-	/* Version 1.0 does not have this column. */
+	/* Version 1.0 does not have these columns. */
+	if (PQfnumber(result, "unchecked") >= 0)
+		run->unchecked = semsg_database_number(result, 0, PQfnumber(result, "unchecked"));
 	if (PQfnumber(result, "confirmed") >= 0)
 		run->confirmed = semsg_database_number(result, 0, PQfnumber(result, "confirmed"));
 	if (!*has_ended)
@@ -328,34 +330,68 @@ print_summary(const SemsgRun *run, const PGresult *counts, bool is_dump)
 	if (run->confirmed > 0 || run->confirmed_only)
 		semsg_print_message("findings that are confirmed: %" PRId64 " of %s", run->confirmed,
 							PQgetvalue(counts, 0, COUNT_ALL));
+	if (run->confirmed_only && run->confirmed < semsg_database_number(counts, 0, COUNT_ALL))
+		semsg_print_message("the others are not printed, and do not count for the exit status");
 	if (run->in_flight > 0)
 		semsg_print_message("files left out, since they changed %s: %" PRId64,
 							is_dump ? "after the dump's time" : "during the run", run->in_flight);
 	if (run->unusable > 0)
 		semsg_print_message("warning: rows with an invalid name or value: %" PRId64, run->unusable);
+	if (run->unchecked > 0)
+		semsg_print_message("files compared without their checksums, whose types differ: %" PRId64,
+							run->unchecked);
+}
+
+/* Fails if a run that has nothing to report did not look at all that it was asked to. */
+static bool
+check_complete(const SemsgRun *run, SemsgError *error)
+{
+	if (run->unusable > 0)
+	{
+		semsg_fail(error, "run %s is incomplete: the database lists invalid names", run->id);
+		return semsg_hint(error, "Rename those files, or leave them out of the listing.");
+	}
+	if (run->unchecked == 0)
+		return true;
+
+	PGresult *named = semsg_database_query(run->connection,
+										   "SELECT WHERE 'checksum' = ANY (" SEMSG_LIST("$1") ")",
+										   1, &run->attributes, error);
+	bool ok = named && PQntuples(named) == 0;
+
+	if (named && !ok)
+	{
+		semsg_fail(error, "run %s is incomplete: some checksums could not be compared", run->id);
+		semsg_hint(error,
+				   "Have both sides list one type, or leave checksum out of the attributes.");
+	}
+	PQclear(named);
+	return ok;
 }
 
 int
 semsg_run_report(const SemsgRun *run, bool is_dump)
 {
 	char query[2 * sizeof(FINDINGS_QUERY)];
-	PGresult *counts = NULL;
 	SemsgError error;
+	PGresult *counts = semsg_run_query(run, counts_query, &error);
 
-	(void) snprintf(query, sizeof(query), FINDINGS_QUERY, is_dump ? "lost" : "only_here",
-					is_dump ? "dark" : "only_there", run->confirmed_only ? "AND confirmed" : "");
-	if (semsg_database_begin(run->connection, &error) &&
-		semsg_run_print(run, "findings", query, &error) &&
-		semsg_database_commit(run->connection, &error))
-		counts = semsg_run_query(run, counts_query, &error);
 	if (!counts)
 		return semsg_report(&error, SEMSG_EXIT_TROUBLE);
+	(void) snprintf(query, sizeof(query), FINDINGS_QUERY, is_dump ? "lost" : "only_here",
+					is_dump ? "dark" : "only_there", run->confirmed_only ? "AND confirmed" : "");
 
 	int64_t reported =
 		run->confirmed_only ? run->confirmed : semsg_database_number(counts, 0, COUNT_ALL);
-	int status = semsg_finish_output(reported > 0 ? SEMSG_EXIT_DIFFERENT : 0, SEMSG_EXIT_TROUBLE);
+	bool ok = (reported > 0 || check_complete(run, &error)) &&
+			  semsg_database_begin(run->connection, &error) &&
+			  semsg_run_print(run, "findings", query, &error) &&
+			  semsg_database_commit(run->connection, &error);
+	int status = SEMSG_EXIT_TROUBLE;
 
+	if (ok)
+		status = semsg_finish_output(reported > 0 ? SEMSG_EXIT_DIFFERENT : 0, SEMSG_EXIT_TROUBLE);
 	print_summary(run, counts, is_dump);
 	PQclear(counts);
-	return status;
+	return ok ? status : semsg_report(&error, SEMSG_EXIT_TROUBLE);
 }

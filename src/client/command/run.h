@@ -71,6 +71,7 @@ typedef struct SemsgRun
 	int64_t files_there;
 	int64_t in_flight;
 	int64_t unusable;
+	int64_t unchecked;
 	int64_t confirmed;
 } SemsgRun;
 
@@ -119,7 +120,8 @@ extern bool semsg_run_print(const SemsgRun *run, const char *key, const char *qu
 							SemsgError *error);
 
 /*
- * Prints the findings of a run that is done, and a summary.  Returns the exit status.  No
+ * Prints the findings of a run that is done, and a summary.  Returns the exit status.  A run
+ * with nothing to report is trouble if it left out files, or checksums that were asked for.  No
  * transaction may be open.
  */
 extern int semsg_run_report(const SemsgRun *run, bool is_dump);

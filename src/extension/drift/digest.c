@@ -293,6 +293,22 @@ buckets_argument(FunctionCallInfo fcinfo, int number, int depth, int *count)
 	return buckets;
 }
 
+/* Returns the files of the wanted buckets as the call's rows, and counts the invalid names. */
+static int64
+return_files(FunctionCallInfo fcinfo, Digester *digester)
+{
+	semsg_begin_result(fcinfo);
+
+	SemsgScan scan = scan_sources(fcinfo, digester, return_file);
+
+	if (scan.invalid > 0 && digester->depth == 0)
+		ereport(WARNING,
+				(errmsg("names in %s that were left out: " INT64_FORMAT, scan.source.name,
+						scan.invalid),
+				 errdetail("A name must not be empty or too long, or have a \"..\" component.")));
+	return scan.invalid;
+}
+
 PG_FUNCTION_INFO_V1(semsg_listed_files);
 Datum
 semsg_listed_files(PG_FUNCTION_ARGS)
@@ -306,15 +322,22 @@ semsg_listed_files(PG_FUNCTION_ARGS)
 	digester.wanted = palloc0(sizeof(bool) << digester.depth);
 	for (int i = 0; i < count; i++)
 		digester.wanted[buckets[i]] = true;
-	semsg_begin_result(fcinfo);
+	(void) return_files(fcinfo, &digester);
+	return (Datum) 0;
+}
 
-	SemsgScan scan = scan_sources(fcinfo, &digester, return_file);
+PG_FUNCTION_INFO_V1(semsg_listed_rows);
+Datum
+semsg_listed_rows(PG_FUNCTION_ARGS)
+{
+	bool wanted = true;
+	Digester digester = {.call = fcinfo, .wanted = &wanted};
+	SemsgArgument none = {BYTEAOID, 0, true};
+	SemsgArgument no_number = {INT8OID, 0, true};
 
-	if (scan.invalid > 0 && digester.depth == 0)
-		ereport(WARNING,
-				(errmsg("names in %s that were left out: " INT64_FORMAT, scan.source.name,
-						scan.invalid),
-				 errdetail("A name must not be empty or too long, or have a \"..\" component.")));
+	for (int64 invalid = return_files(fcinfo, &digester); invalid > 0; invalid--)
+		semsg_return_next(fcinfo, none, none, none, no_number, no_number, no_number,
+						  SQL_STRING(NULL), no_number, none, none, {BOOLOID, 0, true}, none);
 	return (Datum) 0;
 }
 

@@ -86,6 +86,18 @@ BEGIN
         RAISE data_exception USING
             MESSAGE = format('audit "%s" names %s, which its run could not compare', NEW.audit, left_out),
             HINT = 'Have both sides list that, or take it out of the audit''s attributes.';
+    ELSIF NEW.findings = 0 AND NEW.unusable > 0 THEN
+        RAISE data_exception USING
+            MESSAGE = format('audit "%s" found nothing, but left out files with an invalid name: %s',
+                             NEW.audit, NEW.unusable),
+            HINT = 'Rename them, or leave them out of the listing.';
+    ELSIF NEW.findings = 0 AND NEW.unchecked > 0 AND EXISTS (
+            SELECT FROM semsg_internal.audit a, unnest(a.attributes) spelled
+            WHERE a.name = NEW.audit AND lower(btrim(spelled)) = 'checksum') THEN
+        RAISE data_exception USING
+            MESSAGE = format('audit "%s" found nothing, but met checksums of different types: %s',
+                             NEW.audit, NEW.unchecked),
+            HINT = 'Have both sides list one type, or take checksum out of the audit''s attributes.';
     END IF;
     RETURN NEW;
 END $$;

@@ -42,7 +42,6 @@ DECLARE
     stored semsg_internal.source;
     r semsg_internal.run;
     directories bigint;
-    unchecked bigint;
     missing bigint;
     missing_name text;
 BEGIN
@@ -73,7 +72,8 @@ BEGIN
     reading := r;
     reading.attributes := r.attributes || CASE WHEN returns_wanted THEN '{available}'::text[] END;
 
-    WITH here AS MATERIALIZED (SELECT f FROM semsg_internal.listed_files(sources, reading) f),
+    WITH listed AS MATERIALIZED (SELECT f FROM semsg_internal.listed_rows(sources, reading) f),
+    here AS NOT MATERIALIZED (SELECT f FROM listed WHERE (f).file IS NOT NULL),
     there AS MATERIALIZED (SELECT f FROM semsg_internal.listed_files(ARRAY[stored], r) f),
     forgotten AS (
         DELETE FROM semsg_internal.reported_lost l
@@ -82,8 +82,7 @@ BEGIN
           AND NOT EXISTS (SELECT FROM here h WHERE (h.f).file = l.file)),
     paired AS (
         SELECT h.f AS ours, t.f AS theirs, semsg_internal.differences(h.f, t.f, r.nulls_differ) AS differences,
-               (h.f).checksum <> (t.f).checksum
-               AND NOT semsg_internal.checksums_comparable((h.f).checksum, (t.f).checksum) AS is_unchecked,
+               semsg_internal.checksums_unchecked((h.f).checksum, (t.f).checksum) AS is_unchecked,
                returns_wanted AND ((h.f).available IS FALSE AND (t.f).available IS NULL
                                    OR l.file IS NOT NULL AND (t.f).available IS NOT FALSE) AS was_lost
         FROM here h FULL JOIN there t ON (h.f).file = (t.f).file
@@ -104,12 +103,12 @@ BEGIN
                CASE WHEN is_back THEN semsg_internal.with_availability(theirs, true) ELSE theirs END, is_back
         FROM judged WHERE differences <> '{}' OR was_lost
         RETURNING 1)
-    SELECT (SELECT count(*) FROM here), (SELECT count(*) FROM there), (SELECT count(*) FROM added),
-           (SELECT count(*) FROM judged WHERE is_unchecked)
-    INTO r.files_here, r.files_there, r.findings, unchecked;
-    IF unchecked > 0 THEN
+    SELECT count((f).file), count(*) - count((f).file), (SELECT count(*) FROM there),
+           (SELECT count(*) FROM added), (SELECT count(*) FROM judged WHERE is_unchecked)
+    INTO r.files_here, r.unusable, r.files_there, r.findings, r.unchecked FROM listed;
+    IF r.unchecked > 0 THEN
         RAISE WARNING USING
-            MESSAGE = format('files whose checksums were not compared, since their types differ: %s', unchecked),
+            MESSAGE = format('files whose checksums were not compared, since their types differ: %s', r.unchecked),
             HINT = 'Make the dump with the listing''s type of checksum, or leave checksum out of the attributes.';
     END IF;
 
@@ -135,7 +134,8 @@ BEGIN
 
     UPDATE semsg_internal.run
     SET state = 'done', finished_at = clock_timestamp(), files_here = r.files_here,
-        files_there = r.files_there, findings = r.findings - r.in_flight, in_flight = r.in_flight
+        files_there = r.files_there, findings = r.findings - r.in_flight, in_flight = r.in_flight,
+        unusable = r.unusable, unchecked = r.unchecked
     WHERE id = r.id;
     PERFORM semsg_internal.prune_runs('compare');
     RETURN r.id;

@@ -7,6 +7,11 @@ CREATE OR REPLACE FUNCTION semsg_internal.listed_files(
 RETURNS SETOF semsg_internal.listed_file
 LANGUAGE c STRICT ROWS 1000000 AS 'MODULE_PATHNAME', 'semsg_listed_files';
 
+-- All the run's files, and a row of NULLs for each invalid name, so that one reading counts those too.
+CREATE OR REPLACE FUNCTION semsg_internal.listed_rows(sources semsg_internal.source[], run semsg_internal.run)
+RETURNS SETOF semsg_internal.listed_file
+LANGUAGE c STRICT ROWS 1000000 AS 'MODULE_PATHNAME', 'semsg_listed_rows';
+
 -- Bytes from the wire as text that is safe to show in the database's encoding.
 CREATE OR REPLACE FUNCTION semsg_internal.display(wire bytea) RETURNS text
 LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'semsg_display_bytes';
@@ -56,6 +61,11 @@ CREATE OR REPLACE FUNCTION semsg_internal.checksums_comparable(a text, b text) R
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN a LIKE '%:%' AND b LIKE '%:%' THEN split_part(a, ':', 1) = split_part(b, ':', 1)
             ELSE length(split_part(a, ':', -1)) = length(split_part(b, ':', -1)) END;
+
+-- Whether both sides have a checksum, and nothing can be said of the two.
+CREATE OR REPLACE FUNCTION semsg_internal.checksums_unchecked(a text, b text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN a <> b AND NOT semsg_internal.checksums_comparable(a, b);
 
 CREATE OR REPLACE FUNCTION semsg_internal.checksums_differ(a text, b text) RETURNS boolean
 LANGUAGE sql IMMUTABLE

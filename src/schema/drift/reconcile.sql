@@ -194,6 +194,8 @@ BEGIN
     UPDATE semsg_internal.run
     SET findings = findings + (SELECT count(*) FROM judged WHERE lasting <> '{}'),
         in_flight = in_flight + (SELECT count(*) FROM judged WHERE lasting = '{}'),
+        unchecked = unchecked + (SELECT count(*) FROM pairs p
+                                 WHERE semsg_internal.checksums_unchecked((p.ours).checksum, (p.theirs).checksum)),
         -- An owner or ACL that one side lacks is no finding by default, but may be what was lost.
         passed_over = CASE WHEN passed_over IS NOT NULL THEN ARRAY(
             SELECT unnest(passed_over)
@@ -212,7 +214,8 @@ DECLARE
     received record;
 BEGIN
     IF x.step = 0 THEN
-        UPDATE semsg_internal.run SET started_at = began, findings = 0, in_flight = 0 WHERE id = r.id;
+        UPDATE semsg_internal.run SET started_at = began, findings = 0, in_flight = 0, unchecked = 0
+        WHERE id = r.id;
         PERFORM semsg_internal.send_request(r, 'open', 0, NULL,
                                    jsonb_build_object('version', 1, 'attributes', r.attributes));
         RETURN '-infinity';

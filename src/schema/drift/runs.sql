@@ -95,7 +95,8 @@ SELECT id, kind, state, peer, prefixes[1] AS prefix, listing, attributes, starte
             WHERE (o.kind, r.kind, o.state) = ('reconcile', 'reconcile', 'running')
               AND o.peer = r.peer AND o.id < r.id ORDER BY o.id LIMIT 1),
            'waiting for its turn') END AS progress,
-       files_here, files_there, findings, in_flight, entries, unusable, error, confirmed, audit, repair
+       files_here, files_there, findings, in_flight, entries, unusable, error, confirmed, audit, repair,
+       unchecked
 FROM semsg_internal.run r;
 COMMENT ON VIEW semsg.runs IS 'each backfill, comparison, reconciliation and ping, and how far it is';
 

@@ -47,6 +47,7 @@ CREATE TABLE semsg_internal.run (
     min_age interval NOT NULL DEFAULT '0',
     confirmed bigint,
     too_many boolean NOT NULL DEFAULT false,            -- for its audit to repair any
+    unchecked bigint,           -- files whose checksums are of different types
     repair text);               -- 'due', and then what its audit's repair did
 CREATE INDEX ON semsg_internal.run (token);
 CALL semsg_internal.vacuum_often('semsg_internal.run');

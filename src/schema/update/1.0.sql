@@ -198,7 +198,7 @@ CREATE INDEX received_message_filtered ON semsg_internal.received_message (sende
 ALTER TABLE semsg_internal.run
     ADD nulls_differ boolean NOT NULL DEFAULT false, ADD audit text, ADD dumped_at timestamptz,
     ADD min_age interval NOT NULL DEFAULT '0', ADD confirmed bigint,
-    ADD too_many boolean NOT NULL DEFAULT false, ADD repair text;
+    ADD too_many boolean NOT NULL DEFAULT false, ADD unchecked bigint, ADD repair text;
 ALTER TABLE semsg_internal.finding
     ADD first_seen_at timestamptz, ADD confirmed boolean NOT NULL DEFAULT false,
     ADD is_back boolean NOT NULL DEFAULT false;

@@ -102,6 +102,51 @@ def test_ping_and_a_peer_that_does_not_answer(sites):
         "it was cancelled")
 
 
+def test_a_comparison_that_left_something_out_is_not_clean(make_site):
+    site = make_site()
+    site.execute("""
+        CREATE TABLE files AS SELECT '/data/' || n AS filename, text 'adler32:0000000a' AS checksum
+                              FROM generate_series(1, 2) n;
+        SELECT semsg.set_listing('files', 'TABLE public.files')""")
+    whole = f"filename,checksum\n/data/1,adler32:0000000a\n/data/2,md5:{'0' * 32}\n"
+
+    def look(*options, dump=whole, status=0):
+        return run(site, "compare", "--dumped-at", "now", *options, "-", stdin=dump.encode(),
+                   status=status)
+
+    assert "without their checksums, whose types differ: 1" in look().stderr
+    named = ["--attributes", "Checksum"]
+    trouble = look(*named, "--json", status=2)
+    assert trouble.stdout == "" and "some checksums could not be compared" in trouble.stderr
+    assert look(*named, dump=whole + "/data/3,\n", status=1).stdout == "dark\t/data/3\n"
+
+    first = look("--confirmed", dump="/data/1\n").stderr
+    assert "confirmed: 0 of 1" in first and "do not count for the exit status" in first
+
+    site.execute("INSERT INTO files VALUES ('/data/../3')")
+    assert "the database lists invalid names" in look(status=2).stderr
+    assert site.rows("SELECT state, files_here, findings, unusable, unchecked FROM semsg.runs "
+                     "ORDER BY id DESC LIMIT 1") == [("done", 2, 0, 1, 1)]
+    assert look(dump="/data/1\n", status=1).stdout.endswith("\t/data/2\n")
+
+    site.execute("SELECT semsg.add_audit('disk', NULL, '/data', '1 day', "
+                 "attributes => '{checksum}')")
+    assert "left out files with an invalid name: 1" in look("--audit", "disk", status=2).stderr
+    site.execute("DELETE FROM files WHERE checksum IS NULL")
+    assert "met checksums of different types: 1" in look("--audit", "disk", status=2).stderr
+
+
+@pytest.mark.long
+def test_a_reconciliation_that_left_checksums_out_says_so(sites):
+    centre, site = sites
+    for end, checksum in (centre, "adler32:0000000a"), (site, "md5:" + "f" * 32):
+        end.execute("SELECT semsg.detach('files'), semsg.set_listing('sums', %s)",
+                    [f"SELECT text '/data/1' AS filename, text '{checksum}' AS checksum"])
+    reconcile = ["reconcile", site.dn, "/data"]
+    assert "whose types differ: 1" in run(centre, *reconcile).stderr
+    assert "is incomplete" in run(centre, *reconcile, "--attributes", "checksum", status=2).stderr
+
+
 def test_only_confirmed_findings_alert_and_are_repaired(make_site):
     site = fill(make_site())
     site.execute("SELECT semsg.add_audit('disk', NULL, '/data', '1 day')")
