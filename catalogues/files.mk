@@ -1,8 +1,8 @@
 # The files that make joins into each catalogue extension's scripts.  src/schema/README.md has the
 # rules.  enable.sql ends the replaceable files, since it closes what the script has made.
 
-lfc_REPLACEABLE = names owners acls apply_dpm apply_lfc apply_operations rules enable
-dcache_REPLACEABLE = names send pools rules apply apply_operations enable
+lfc_REPLACEABLE = names owners acls apply_dpm apply_lfc ../check_rename apply_operations rules enable
+dcache_REPLACEABLE = names send pools rules apply ../check_rename apply_operations enable
 rucio_REPLACEABLE = layouts protocols names apply apply_operations old_links diagnose enable
 
 # These end the full script, and no update runs them.

@@ -10,27 +10,13 @@ DECLARE
     old_parent bigint := semsg_dcache_internal.inumber_of(coalesce(substring(e.path FROM '^(.+)/'), '/'));
     new_parent bigint := semsg_dcache_internal.inumber_of(above);
     id bigint := semsg_dcache_internal.inumber_of(e.path);
+    outcome text := semsg_dcache_internal.check_rename(
+        e, id IS NOT NULL, (SELECT itype FROM semsg_dcache_internal.t_inodes WHERE inumber = id),
+        semsg_dcache_internal.inumber_of(e.new_path) IS NOT NULL,
+        above, (SELECT itype FROM semsg_dcache_internal.t_inodes WHERE inumber = new_parent));
 BEGIN
-    IF id IS NULL THEN
-        RETURN 'unknown file';
-    ELSIF NOT EXISTS (SELECT FROM semsg_dcache_internal.t_inodes
-                      WHERE inumber = id AND itype = CASE WHEN is_directory THEN 16384 ELSE 32768 END) THEN
-        RAISE wrong_object_type USING MESSAGE = format(
-            '"%s" is not a %s', e.path, CASE WHEN is_directory THEN 'directory' ELSE 'regular file' END);
-    ELSIF starts_with(e.new_path, '/') IS NOT TRUE THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('"%s" has no local path: call semsg.map_names()', e.newname);
-    ELSIF e.new_path = e.path THEN
-        RETURN 'unchanged';
-    ELSIF is_directory AND starts_with(e.new_path, rtrim(e.path, '/') || '/') THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('cannot move "%s" under itself', e.path);
-    ELSIF semsg_dcache_internal.inumber_of(e.new_path) IS NOT NULL THEN
-        RETURN 'target exists';
-    ELSIF new_parent IS NULL THEN
-        RAISE undefined_object USING MESSAGE = format('directory "%s" does not exist', above);
-    ELSIF NOT EXISTS (SELECT FROM semsg_dcache_internal.t_inodes
-                      WHERE inumber = new_parent AND itype = 16384) THEN
-        RAISE wrong_object_type USING MESSAGE = format('"%s" is not a directory', above);
+    IF outcome IS NOT NULL THEN
+        RETURN outcome;
     END IF;
 
     UPDATE semsg_dcache_internal.t_dirs SET iparent = new_parent, iname = split_part(e.new_path, '/', -1)

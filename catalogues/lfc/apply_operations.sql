@@ -6,37 +6,24 @@
 CREATE OR REPLACE FUNCTION semsg_lfc_internal.rename_entry(e semsg.entry) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-    is_directory boolean := e.command = 'RenameDirectory';
     above text := coalesce(substring(e.new_path FROM '^(.+)/'), '/');
     new_parent bigint := semsg_lfc_internal.id_of(above);
     id bigint := semsg_lfc_internal.id_of(e.path);
     seconds int := extract(epoch FROM now());
     was record;
     parent_mode int;
+    outcome text;
 BEGIN
     -- No foreign key keeps the new parent from being removed, so it is locked.
     SELECT filemode INTO parent_mode FROM semsg_lfc_internal.cns_file_metadata
     WHERE fileid = new_parent FOR NO KEY UPDATE;
     SELECT parent_fileid, filemode INTO was FROM semsg_lfc_internal.cns_file_metadata
     WHERE fileid = id FOR UPDATE;
-    IF NOT FOUND THEN
-        RETURN 'unknown file';
-    ELSIF was.filemode & 61440 <> (CASE WHEN is_directory THEN 16384 ELSE 32768 END) THEN
-        RAISE wrong_object_type USING MESSAGE = format(
-            '"%s" is not a %s', e.path, CASE WHEN is_directory THEN 'directory' ELSE 'regular file' END);
-    ELSIF starts_with(e.new_path, '/') IS NOT TRUE THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('"%s" has no local path: call semsg.map_names()', e.newname);
-    ELSIF e.new_path = e.path THEN
-        RETURN 'unchanged';
-    ELSIF is_directory AND starts_with(e.new_path, rtrim(e.path, '/') || '/') THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('cannot move "%s" under itself', e.path);
-    ELSIF semsg_lfc_internal.id_of(e.new_path) IS NOT NULL THEN
-        RETURN 'target exists';
-    ELSIF parent_mode IS NULL THEN
-        RAISE undefined_object USING MESSAGE = format('directory "%s" does not exist', above);
-    ELSIF parent_mode & 61440 <> 16384 THEN
-        RAISE wrong_object_type USING MESSAGE = format('"%s" is not a directory', above);
+    outcome := semsg_lfc_internal.check_rename(
+        e, FOUND, was.filemode & 61440, semsg_lfc_internal.id_of(e.new_path) IS NOT NULL,
+        above, parent_mode & 61440);
+    IF outcome IS NOT NULL THEN
+        RETURN outcome;
     ELSIF (semsg_lfc_internal.path_of(id), semsg_lfc_internal.path_of(new_parent))
           IS DISTINCT FROM (e.path, above) THEN
         RAISE object_not_in_prerequisite_state USING

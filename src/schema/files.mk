@@ -23,19 +23,21 @@ SCHEMA_REPLACEABLE = \
 	catalogue/link catalogue/unchanged \
 	common/signatures common/access
 
-# $(call join_script,STATEMENT) joins the prerequisites into a script that only STATEMENT runs.
+# $(call join_script,STATEMENT,EXTENSION) joins the prerequisites into a script that only STATEMENT
+# runs.  In a file that several extensions share, @extension@ stands for each one's name.
 join_script = { printf '%s\n' '\echo Use "$(1)" to load this file. \quit' \
 	'-- Made by make, from the files that it names.  Edit those.'; \
-	for file in $(filter %.sql,$^); do printf '\n-- %s\n' $$file; cat $$file; done; } > $@
+	for file in $(filter %.sql,$^); do printf '\n-- %s\n' $$file; \
+		sed 's/@extension@/$(2)/g' $$file; done; } > $@
 
 # $(call script_rules,STEM,FULL,UPDATE) is the rules that join the files FULL into an extension's full
 # script, and UPDATE into its update scripts.  A % in UPDATE stands for the older version.
 define script_rules
 $(1)--$(EXTVERSION).sql: $(2)
-	$$(call join_script,CREATE EXTENSION $(notdir $(1)))
+	$$(call join_script,CREATE EXTENSION $(notdir $(1)),$(notdir $(1)))
 
 $(1)--%--$(EXTVERSION).sql: $(3)
-	$$(call join_script,ALTER EXTENSION $(notdir $(1)) UPDATE)
+	$$(call join_script,ALTER EXTENSION $(notdir $(1)) UPDATE,$(notdir $(1)))
 endef
 
 $(eval $(call script_rules,semsg, \
