@@ -6,13 +6,6 @@ CALL regress.reset();
 \pset null NULL
 CALL regress.loop_back();
 
--- Shows the outbox and empties it.
-CREATE FUNCTION queued() RETURNS TABLE (command text, filename text, rest text) LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN QUERY SELECT o.command, o.filename, (o.entry - '{filename,sfn}'::text[])::text FROM semsg.outbox o;
-    PERFORM regress.send();
-END $$;
-
 CREATE TABLE files (path varchar(100) PRIMARY KEY, size int, mode int);
 INSERT INTO files VALUES ('/data/run7', 0), ('/data/run7/a', 1), ('/data/run7/sub/b', 2),
                          ('/data/run70/c', 3), ('/data/run7.log', 4);
@@ -27,7 +20,7 @@ UPDATE files SET mode = 384 WHERE size = 1;
 COMMIT;
 SELECT semsg.rename_directory('files', '/nothing', '/here');
 UPDATE files SET path = replace(path, 'run70', 'run71');
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 TABLE paths;
 
 -- What it refuses.
@@ -50,7 +43,7 @@ ALTER TABLE files DISABLE ROW LEVEL SECURITY;
 :as_mover;
 DROP OWNED BY regress_mover;
 DROP ROLE regress_mover;
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- What other triggers change is captured, and one that skips a row fails the call.
 CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -66,7 +59,7 @@ CREATE TRIGGER early BEFORE UPDATE ON files FOR EACH ROW WHEN (NEW.size = 2) EXE
 CREATE TRIGGER late AFTER UPDATE ON files FOR EACH ROW WHEN (NEW.size = 1) EXECUTE FUNCTION meddle();
 SELECT regress.error_of($$SELECT semsg.rename_directory('files', '/data/run8', '/data/skip')$$);
 SELECT semsg.rename_directory('files', '/data/run8', '/data/run9');
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 TABLE paths;
 DROP TRIGGER early ON files;
 DROP TRIGGER late ON files;
@@ -74,7 +67,7 @@ DROP TRIGGER late ON files;
 -- Files that come into a route's prefixes follow whole.
 SELECT semsg.add_route('site', 'main', '/queue/site', prefixes => '{/site/sub}');
 SELECT semsg.rename_directory('files', '/data/run9', '/site');
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 SELECT semsg.remove_route('site');
 
 -- Rows that change partitions are part of the one entry too.
@@ -84,7 +77,7 @@ CREATE TABLE odd PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
 INSERT INTO parted SELECT '/p/' || i FROM generate_series(1, 20) i;
 SELECT semsg.attach('parted', 'path', send => '{*}');
 SELECT semsg.rename_directory('parted', '/p', '/q');
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- Without RenameDirectory, or with a name map under the directory, each file is sent by itself.
 SELECT semsg.attach('files', 'path', send => '{Rename}', replace => true);
@@ -92,4 +85,4 @@ SELECT semsg.rename_directory('files', '/data/run72', '/data/run73');
 SELECT semsg.attach('files', 'path', send => '{*}', replace => true);
 SELECT semsg.map_names('/data/run73/c', 'srm://se/c');
 SELECT semsg.rename_directory('files', '/data/run73', '/data/run74');
-SELECT * FROM queued();
+SELECT * FROM regress.queued();

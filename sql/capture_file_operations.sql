@@ -6,14 +6,6 @@ CALL regress.reset();
 \pset null NULL
 CALL regress.loop_back();
 
--- Shows the outbox and empties it.  Temporary names are random, so their digits are left out.
-CREATE FUNCTION queued() RETURNS TABLE (command text, filename text, rest text) LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN QUERY SELECT o.command, regexp_replace(o.filename, '-[0-9a-f]{16}', ''),
-                        regexp_replace((o.entry - '{filename,sfn}'::text[])::text, '-[0-9a-f]{16}', '')
-                 FROM semsg.outbox o;
-    PERFORM regress.send();
-END $$;
 CREATE VIEW counted AS
 SELECT name, outcome, total FROM semsg.counters WHERE kind = 'table' ORDER BY 1, 2;
 
@@ -44,14 +36,14 @@ INSERT INTO files (path, mode, owner, acl, online, size, status) VALUES
     ('/setuid', 2541, NULL, 'u::rwx,g::rx,o::rx', NULL, 3, NULL),
     ('/pending', NULL, NULL, NULL, true, 4, 'P'),
     ('/deleted', NULL, NULL, NULL, false, 5, 'D');
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- With 1.0's commands, a rename is a deletion and an arrival, and new content is AddReplica again.
 UPDATE files SET path = '/moved' WHERE path = '/acl';
 UPDATE files SET size = 20 WHERE path = '/moved';
 UPDATE files SET path = '//moved' WHERE path = '/moved';
 UPDATE files SET path = '/moved' WHERE path = '//moved';
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- With all commands.  Only AddReplica carries a GUID, and another spelling is no rename.
 CALL attach_files('{*}');
@@ -59,20 +51,20 @@ UPDATE files SET path = '/a', owner = 'bob' WHERE path = '/moved';
 UPDATE files SET sum = '0a1b', pool = 'fast' WHERE path = '/a';
 UPDATE files SET guid = 'g1', size = 21 WHERE path = '/a';
 UPDATE files SET path = '/./plain' WHERE path = '/plain';
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- A file that is renamed into a route's prefixes follows whole.
 SELECT semsg.add_route('site', 'main', '/queue/site', prefixes => '{/site}');
 UPDATE files SET path = '/site/a' WHERE path = '/a';
 UPDATE files SET path = '/site/b' WHERE path = '/site/a';
 UPDATE files SET path = '/a' WHERE path = '/site/b';
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 SELECT semsg.remove_route('site');
 TABLE counted;
 
 -- No command carries NULL.
 UPDATE files SET owner = NULL, sum = NULL, note = 'not attached' WHERE path = '/a';
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 TABLE counted;
 SELECT * FROM semsg_internal.diagnose_uncarried() ORDER BY 3;
 
@@ -134,7 +126,7 @@ CALL send_from('middle');
 CALL send_from('top');
 SELECT semsg.detach('leaf');
 UPDATE leaf SET a = 4;
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 SELECT regress.error_of($$SELECT semsg.attach('leaf', 'path')$$);
 CALL send_from('leaf');
 SELECT regress.error_of($$SELECT semsg.attach('top', 'path', replace => true)$$);

@@ -6,14 +6,6 @@ CALL regress.reset();
 \pset null NULL
 CALL regress.loop_back();
 
--- Shows the outbox and empties it.  Temporary names are random, so their digits are left out.
-CREATE FUNCTION queued() RETURNS TABLE (command text, filename text, rest text) LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN QUERY SELECT o.command, regexp_replace(o.filename, '-[0-9a-f]{16}', ''),
-                        regexp_replace((o.entry - '{filename,sfn}'::text[])::text, '-[0-9a-f]{16}', '')
-                 FROM semsg.outbox o;
-    PERFORM regress.send();
-END $$;
 CREATE VIEW counted AS
 SELECT name, outcome, total FROM semsg.counters WHERE kind = 'table' ORDER BY 1, 2;
 
@@ -28,16 +20,16 @@ $$;
 -- With 1.0's commands, all deletions come first.
 CALL attach('files', '{AddReplica,FileDeleted,Chown}');
 :swap;
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 :swap;
-SELECT count(*) FROM queued();
+SELECT count(*) FROM regress.queued();
 
 -- With Rename, a cycle goes through a temporary name, and a chain goes out last link first.
 CALL attach('files', '{*}');
 :swap;
 UPDATE files SET path = translate(path, 'abc', 'bce');
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- The same in several statements.  A look at the outbox changes nothing.
 BEGIN;
@@ -49,7 +41,7 @@ UPDATE files SET path = '/d/b' WHERE size = 1;
 UPDATE files SET path = '/d/c' WHERE size = 3;
 SET TRANSACTION READ ONLY;
 COMMIT;
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- A name that is inserted before its old row is deleted ends with the new row, and no old owner.
 BEGIN;
@@ -57,7 +49,7 @@ SET CONSTRAINTS ALL DEFERRED;
 INSERT INTO files VALUES ('/d/a', 4);
 DELETE FROM files WHERE size = 2;
 COMMIT;
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- Other entries keep their place.  A rollback drops events, and takes their sending back.
 BEGIN;
@@ -69,7 +61,7 @@ ROLLBACK TO undone;
 UPDATE files SET path = '/d/c' WHERE path = '/d/x';
 RELEASE undone;
 COMMIT;
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- Entries that are made between a statement's rows do not cut a swap in two.
 CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql
@@ -77,7 +69,7 @@ AS $$BEGIN PERFORM semsg.notify_available(NEW.path); RETURN NULL; END$$;
 CREATE TRIGGER then_announce AFTER UPDATE ON files
 FOR EACH ROW WHEN (OLD.path <> NEW.path) EXECUTE FUNCTION announce();
 :swap;
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 DROP TRIGGER then_announce ON files;
 
 -- A name that cannot be sent fails its statement, although the rename is held back.
@@ -98,7 +90,7 @@ UPDATE brief SET path = '/three', owner = 'bob';
 DROP TABLE brief;
 DROP TYPE person;
 COMMIT;
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- A log that is full goes out in parts.
 CREATE TABLE many (path text, size int, owner text, mode int);
@@ -109,7 +101,7 @@ SET LOCAL maintenance_work_mem = '1MB';
 UPDATE many SET path = replace(path, 'old', 'new');
 SELECT sum(entries) > 0 FROM semsg_internal.outbox_chunk;
 COMMIT;
-SELECT command, count(*), count(DISTINCT filename) FROM queued() GROUP BY 1;
+SELECT command, count(*), count(DISTINCT filename) FROM regress.queued() GROUP BY 1;
 
 -- Another trigger's changes fire first, and are sent in the order in which they were made.
 CREATE TABLE keyed (path text PRIMARY KEY, size int, owner text, mode int);
@@ -123,7 +115,7 @@ BEGIN
 END $$;
 CREATE TRIGGER meddle AFTER UPDATE ON keyed FOR EACH ROW WHEN (NEW.path = '/b') EXECUTE FUNCTION meddle();
 UPDATE keyed SET path = '/b';
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- A row that is renamed into another partition is one Rename.
 CREATE TABLE parted (path text PRIMARY KEY, size int, owner text, mode int) PARTITION BY RANGE (path);
@@ -132,7 +124,7 @@ CREATE TABLE late PARTITION OF parted DEFAULT;
 INSERT INTO parted VALUES ('/a', 1, 'ann'), ('/b', 2, 'bob');
 CALL attach('parted', '{*}');
 UPDATE parted SET path = translate(path, 'ab', 'yz'), size = 2;
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 
 -- A trigger that 1.0 made sees no inserts, and still deletes no file that exists.
 CREATE TABLE legacy (pool int, path text, mode int) PARTITION BY LIST (pool);
@@ -149,5 +141,5 @@ INSERT INTO legacy VALUES (1, '/a', 3);
 DELETE FROM legacy WHERE pool = 2;
 COMMIT;
 UPDATE legacy SET pool = 2, path = '/b';
-SELECT * FROM queued();
+SELECT * FROM regress.queued();
 TABLE counted;

@@ -96,6 +96,16 @@ BEGIN
     DELETE FROM semsg_internal.send_queue;
 END $$;
 
+-- Shows the outbox and empties it.  Temporary names are random, so their digits are left out.
+CREATE FUNCTION regress.queued() RETURNS TABLE (command text, filename text, rest text)
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT o.command, regexp_replace(o.filename, '-[0-9a-f]{16}', ''),
+                        regexp_replace((o.entry - '{filename,sfn}'::text[])::text, '-[0-9a-f]{16}', '')
+                 FROM semsg.outbox o;
+    PERFORM regress.send();
+END $$;
+
 -- Sends the outbox, and receives each message in turn on the subscription "in".
 CREATE FUNCTION regress.deliver(OUT command text, OUT entries int, OUT fate text)
 RETURNS SETOF record
