@@ -261,8 +261,12 @@ semsg_name_within(SemsgText name, SemsgText prefix)
 		   semsg_text_equal(prefix, SEMSG_LITERAL("/"));
 }
 
-bool
-semsg_next_enclosing_name(SemsgText name, SemsgText *prefix)
+/*
+ * Returns the next prefix, other than "*", that covers a name: each directory above it from the top
+ * down, and then the name itself.  Start with an empty *prefix.  Returns false after the last.
+ */
+static bool
+next_enclosing_name(SemsgText name, SemsgText *prefix)
 {
 	if (prefix->length == name.length)
 		return false;
@@ -341,7 +345,7 @@ semsg_prefixes_cover(const SemsgPrefixes *prefixes, SemsgText normal_name)
 		return false;
 	}
 
-	while (semsg_next_enclosing_name(normal_name, &enclosing))
+	while (next_enclosing_name(normal_name, &enclosing))
 	{
 		if (has_prefix(prefixes, enclosing))
 			return true;

@@ -32,12 +32,6 @@ extern bool semsg_name_normalize(SemsgText name, SemsgNameSpace *space, SemsgTex
  */
 extern bool semsg_name_within(SemsgText name, SemsgText prefix);
 
-/*
- * Returns the next prefix, other than "*", that covers a name: each directory above it from the top
- * down, and then the name itself.  Start with an empty *prefix.  Returns false after the last.
- */
-extern bool semsg_next_enclosing_name(SemsgText name, SemsgText *prefix);
-
 /* A list of prefixes, each in normal form.  Searches rely on the order of semsg_prefixes_sort(). */
 typedef struct SemsgPrefixes
 {

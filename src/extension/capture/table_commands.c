@@ -12,7 +12,6 @@
 #include "catalog/namespace.h"
 #include "commands/event_trigger.h"
 #include "commands/tablecmds.h"
-#include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -123,16 +122,8 @@ semsg_explain_as_owner(PG_FUNCTION_ARGS)
 {
 	char *sql = psprintf("EXPLAIN (FORMAT JSON) %s", text_to_cstring(PG_GETARG_TEXT_PP(1)));
 	SemsgRights saved = semsg_become_table_owner(PG_GETARG_OID(0));
-	MemoryContext caller = CurrentMemoryContext;
+	char *plan = semsg_run_explain(sql, NULL);
 
-	SPI_connect();
-	if (SPI_execute(sql, false, 0) < 0 || SPI_processed != 1)
-		elog(ERROR, "could not run \"%s\"", sql);
-
-	char *plan =
-		MemoryContextStrdup(caller, SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1));
-
-	SPI_finish();
 	semsg_restore_rights(saved);
 	PG_RETURN_TEXT_P(cstring_to_text(plan));
 }

@@ -401,18 +401,10 @@ semsg_explain_listing(PG_FUNCTION_ARGS)
 					  .path = "",
 					  .batch_size = PG_GETARG_INT32(1)};
 	char *sql = psprintf("EXPLAIN (VERBOSE, FORMAT JSON) %s", query_for(&scan));
-	SPIExecuteOptions options = {.params = parameters_for(&scan)};
+	ParamListInfo parameters = parameters_for(&scan);
 	SemsgRights saved = become_owner_of(&scan.source);
-	MemoryContext caller = CurrentMemoryContext;
+	char *plan = semsg_run_explain(sql, parameters);
 
-	SPI_connect();
-	if (SPI_execute_extended(sql, &options) < 0 || SPI_processed != 1)
-		elog(ERROR, "could not run \"%s\"", sql);
-
-	char *plan =
-		MemoryContextStrdup(caller, SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1));
-
-	SPI_finish();
 	semsg_restore_rights(saved);
 	PG_RETURN_TEXT_P(cstring_to_text(plan));
 }

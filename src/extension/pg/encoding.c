@@ -86,8 +86,8 @@ semsg_from_wire(SemsgText wire)
 	return cstring_to_text(converted);
 }
 
-char *
-semsg_display(SemsgText wire)
+static char *
+display(SemsgText wire, const char *backslash)
 {
 	text *exact = semsg_from_wire(wire);
 	StringInfoData escaped;
@@ -99,9 +99,21 @@ semsg_display(SemsgText wire)
 	for (size_t i = 0; i < wire.length; i++)
 	{
 		if (wire.data[i] == '\0' || IS_HIGHBIT_SET(wire.data[i]))
-			appendStringInfo(&escaped, "\\x%02x", (unsigned char) wire.data[i]);
+			appendStringInfo(&escaped, "%sx%02x", backslash, (unsigned char) wire.data[i]);
 		else
 			appendStringInfoChar(&escaped, wire.data[i]);
 	}
 	return escaped.data;
+}
+
+char *
+semsg_display(SemsgText wire)
+{
+	return display(wire, "\\");
+}
+
+char *
+semsg_display_json(SemsgText wire)
+{
+	return display(wire, "\\\\");
 }

@@ -27,4 +27,7 @@ extern text *semsg_from_wire(SemsgText wire);
 /* Never fails, even outside a transaction: what cannot be held is written as \xNN. */
 extern char *semsg_display(SemsgText wire);
 
+/* The same for JSON, in whose strings that backslash must be doubled. */
+extern char *semsg_display_json(SemsgText wire);
+
 #endif

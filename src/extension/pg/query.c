@@ -44,6 +44,23 @@ semsg_bytes_argument(SemsgText bytes)
 		BYTEAOID, PointerGetDatum(cstring_to_text_with_len(bytes.data, (int) bytes.length)), false};
 }
 
+char *
+semsg_run_explain(const char *sql, ParamListInfo parameters)
+{
+	SPIExecuteOptions options = {.params = parameters};
+	MemoryContext caller = CurrentMemoryContext;
+
+	SPI_connect();
+	if (SPI_execute_extended(sql, &options) < 0 || SPI_processed != 1)
+		elog(ERROR, "could not run \"%s\"", sql);
+
+	char *plan =
+		MemoryContextStrdup(caller, SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1));
+
+	SPI_finish();
+	return plan;
+}
+
 void
 semsg_set_for_now(const char *name, const char *value)
 {

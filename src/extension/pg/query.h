@@ -14,6 +14,7 @@
 #include "catalog/pg_type.h"
 #include "datatype/timestamp.h"
 #include "fmgr.h"
+#include "nodes/params.h"
 #include "utils/array.h"
 
 #include "protocol/text.h"
@@ -82,6 +83,9 @@ extern void semsg_add_result(FunctionCallInfo fcinfo, const SemsgArgument *value
 /* For a function that returns one row. */
 extern Datum semsg_form_result(FunctionCallInfo fcinfo, const SemsgArgument *values);
 #define semsg_record(fcinfo, ...) semsg_form_result(fcinfo, (SemsgArgument[]){__VA_ARGS__, {0}})
+
+/* Runs an EXPLAIN (FORMAT JSON) with the current rights, and returns the plan. */
+extern char *semsg_run_explain(const char *sql, ParamListInfo parameters);
 
 /* Sets a parameter until the GUC nesting level is left. */
 extern void semsg_set_for_now(const char *name, const char *value);

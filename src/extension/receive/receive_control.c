@@ -36,26 +36,10 @@ string_field(const SemsgEntry *entry, int field)
 	return semsg_display(entry->values[field].text);
 }
 
-/* Like string_field(), but what the database's encoding cannot hold is escaped as JSON allows. */
 static const char *
 json_field(const SemsgEntry *entry, int field)
 {
-	SemsgText wire = entry->values[field].text;
-	text *exact = semsg_from_wire(wire);
-	StringInfoData escaped;
-
-	if (exact)
-		return text_to_cstring(exact);
-
-	initStringInfo(&escaped);
-	for (size_t i = 0; i < wire.length; i++)
-	{
-		if (wire.data[i] == '\0' || IS_HIGHBIT_SET(wire.data[i]))
-			appendStringInfo(&escaped, "\\\\x%02x", (unsigned char) wire.data[i]);
-		else
-			appendStringInfoChar(&escaped, wire.data[i]);
-	}
-	return escaped.data;
+	return semsg_display_json(entry->values[field].text);
 }
 
 static bool
