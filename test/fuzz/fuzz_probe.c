@@ -94,8 +94,7 @@ store_messages(const SemsgInbox *inbox, char *lines)
 	return messages;
 }
 
-/* Counts the messages in a range of a stream.  With or_longer, the id may be the start of a name.
- */
+/* Counts the messages in a range of a stream.  With or_longer, the id may only begin a name. */
 static int
 count_messages(const Messages *messages, SemsgText id, json_int_t first, json_int_t last,
 			   bool or_longer)

@@ -8,11 +8,11 @@
 #include "client/listen/inbox.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "client/command/cli.h"
 #include "protocol/entry_names.h"
 #include "protocol/pack.h"
+#include "wire/stream_name.h"
 
 #define STREAM_SIZE 256
 
@@ -24,25 +24,18 @@ typedef struct Place
 	int64_t follows_sequence; /* 0 if the message follows none */
 } Place;
 
-/* The first message of the stream "ID.PREVIOUS_ID.N" follows message N of that other stream. */
+/* A message follows the one before it, or else the one that the name of its stream tells of. */
 static void
 find_place(const SemsgEnvelope *envelope, Place *place)
 {
-	char number[20];
-	int end = 0;
+	SemsgStreamName name = semsg_read_stream_name(envelope->stream);
+	bool takes_over = envelope->sequence == 1 && name.previous_sequence > 0;
 
-	*place = (Place){.follows_sequence = envelope->sequence - 1};
+	*place = (Place){0};
 	semsg_put_text(place->stream, envelope->stream);
-	if (sscanf(place->stream, "%32[0-9a-f].%32[0-9a-f].%18[0-9]%n", place->id,
-			   place->follows_stream, number, &end) != 3 ||
-		place->stream[end] != '\0')
-		memcpy(place->id, place->stream, STREAM_SIZE);
-	else if (envelope->sequence == 1)
-	{
-		place->follows_sequence = strtoll(number, NULL, 10);
-		return;
-	}
-	memcpy(place->follows_stream, place->id, STREAM_SIZE);
+	semsg_put_text(place->id, name.id);
+	semsg_put_text(place->follows_stream, takes_over ? name.previous_id : name.id);
+	place->follows_sequence = takes_over ? name.previous_sequence : envelope->sequence - 1;
 }
 
 /* Returns the highest number that has had its turn in the range at or before this one, or 0. */

@@ -7,22 +7,19 @@
 #include "utils/builtins.h"
 
 #include "extension/common/stream.h"
-
-#define ID_BYTES 16
-#define ID_LENGTH 32
-#define MAX_SEQUENCE_DIGITS 18
+#include "wire/stream_name.h"
 
 char *
 semsg_first_stream(const char *origin)
 {
-	char random[ID_BYTES];
-	char id[ID_LENGTH + 1] = {0};
+	char random[SEMSG_STREAM_ID_LENGTH / 2];
+	char id[SEMSG_STREAM_ID_LENGTH + 1] = {0};
 
 	if (!pg_strong_random(random, sizeof(random)))
 		elog(ERROR, "could not draw a random name for a stream");
 	hex_encode(random, sizeof(random), id);
 
-	Assert(strlen(origin) <= ID_LENGTH / 2);
+	Assert(strlen(origin) <= SEMSG_STREAM_ID_LENGTH / 2);
 	return psprintf("%s%s", origin, id + strlen(origin));
 }
 
@@ -33,34 +30,22 @@ semsg_next_stream(const char *previous, int64 last_sequence)
 					last_sequence);
 }
 
-/* Returns what follows "ID.", or NULL. */
-static const char *
-skip_id(const char *text)
-{
-	return text && strspn(text, "0123456789abcdef") == ID_LENGTH && text[ID_LENGTH] == '.'
-			   ? text + ID_LENGTH + 1
-			   : NULL;
-}
-
 bool
 semsg_stream_predecessor(const char *name, const char **id, int64 *sequence)
 {
-	const char *previous = skip_id(name);
-	const char *number = skip_id(previous);
-	size_t digits = number ? strspn(number, "0123456789") : 0;
+	SemsgStreamName parts = semsg_read_stream_name(semsg_text(name));
 
-	if (digits == 0 || digits > MAX_SEQUENCE_DIGITS || number[digits] != '\0')
+	if (parts.previous_sequence == 0)
 		return false;
-	*id = pnstrdup(previous, ID_LENGTH);
-	*sequence = strtoll(number, NULL, 10);
-	return *sequence > 0;
+	*id = pnstrdup(parts.previous_id.data, parts.previous_id.length);
+	*sequence = parts.previous_sequence;
+	return true;
 }
 
 const char *
 semsg_stream_id(const char *name)
 {
-	const char *previous;
-	int64 sequence;
+	SemsgStreamName parts = semsg_read_stream_name(semsg_text(name));
 
-	return semsg_stream_predecessor(name, &previous, &sequence) ? pnstrdup(name, ID_LENGTH) : name;
+	return parts.previous_sequence == 0 ? name : pnstrdup(parts.id.data, parts.id.length);
 }

@@ -1,10 +1,6 @@
 /*
  * stream.h
- *		The names of streams.
- *
- * A stream that takes over from another says so in its name: "ID.PREVIOUS_ID.N" means that its
- * first message follows message N of that one.  Receivers can so keep the order across a restart
- * of the sender.  To others the name is opaque.
+ *		The names of streams.  wire/stream_name.h gives their form.
  */
 #ifndef SEMSG_STREAM_H
 #define SEMSG_STREAM_H
