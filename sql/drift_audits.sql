@@ -151,6 +151,14 @@ UPDATE semsg_internal.route SET commands = '{Chmod,Reconcile}';
 SELECT semsg_internal.may_have_lost_acls(:'peer');
 SELECT semsg_internal.carried_attributes('{acl,mode,username}', commands) FROM semsg_internal.route;
 ROLLBACK;
+-- A checksum of another type may be that of an overwrite which the peer has missed.
+BEGIN;
+UPDATE semsg_internal.peer_state SET diverged_at = now(), diverged_why = 'of a test';
+SELECT semsg.set_listing('files', $$SELECT path AS filename, 'adler32:0000000a' AS checksum FROM public.files$$);
+SELECT semsg.reconcile('site', '/data', attributes => '{checksum,mode,acl,available}') > 0;
+CALL serve_against($$SELECT path AS filename, 'md5:' || md5(path) AS checksum FROM public.files$$);
+TABLE divergence;
+ROLLBACK;
 -- A peer of version 1.0 does not say whether it has them.
 UPDATE semsg_internal.peer_state SET diverged_at = now(), diverged_why = 'of a test';
 SELECT semsg.reconcile('site', '/data') AS run \gset

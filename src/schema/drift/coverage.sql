@@ -1,8 +1,10 @@
 -- Whether a reconciliation without findings proves that lost messages have left no trace.
 --
 -- A run notes in "passed_over" the attributes that this side lists and that may differ all the same:
--- those that it was told to leave out, ACLs that the peer's version cannot compare, and owners and ACLs
--- that only one side has.  end_divergence() and dismiss_reconciled_gaps() go by that.
+-- those that it was told to leave out, ACLs that the peer's version cannot compare, owners and ACLs
+-- that only one side has, and checksums of different types.  A file with an invalid name does not
+-- count, since no message can have named it.
+-- end_divergence() and dismiss_reconciled_gaps() go by that.
 
 -- Those of the attributes that one of the commands carries.  NULL stands for all commands.
 CREATE OR REPLACE FUNCTION semsg_internal.carried_attributes(attributes text[], commands text[]) RETURNS text[]
@@ -48,6 +50,8 @@ BEGIN
             WHEN NOT r.attributes @> missed
             THEN format('did not compare %s. Leave out attributes. A peer of version 1.0 cannot compare ACLs.',
                         array_to_string(ARRAY(SELECT a FROM unnest(missed) a WHERE a <> ALL (r.attributes)), ', '))
+            WHEN 'checksum' = ANY (missed)
+            THEN 'some checksums have different types. Have both sides list one type, or run a backfill.'
             WHEN missed <> '{}'
             THEN format('some files have their %s on one side only. Add nulls_differ => true to see those.',
                         array_to_string(missed, ' or '))

@@ -187,6 +187,8 @@ BEGIN
              LATERAL (SELECT bool_or(name IN (SELECT directory FROM moving))
                       FROM unnest(semsg_internal.enclosing_names(p.file)) name) m (is_moving)
         WHERE p.differences <> '{}' AND semsg_internal.file_within(p.file, r.prefixes)),
+    unlike_checksums AS (
+        SELECT FROM pairs WHERE semsg_internal.checksums_unchecked((ours).checksum, (theirs).checksum)),
     added AS (
         INSERT INTO semsg_internal.finding (run, file, kind, differences, here, there)
         SELECT r.id, file, semsg_internal.finding_kind((ours).file, (theirs).file), lasting, ours, theirs
@@ -194,14 +196,16 @@ BEGIN
     UPDATE semsg_internal.run
     SET findings = findings + (SELECT count(*) FROM judged WHERE lasting <> '{}'),
         in_flight = in_flight + (SELECT count(*) FROM judged WHERE lasting = '{}'),
-        unchecked = unchecked + (SELECT count(*) FROM pairs p
-                                 WHERE semsg_internal.checksums_unchecked((p.ours).checksum, (p.theirs).checksum)),
-        -- An owner or ACL that one side lacks is no finding by default, but may be what was lost.
+        unchecked = unchecked + (SELECT count(*) FROM unlike_checksums),
+        -- An owner or ACL that one side lacks is no finding by default, nor is a checksum of another
+        -- type, but either may be what was lost.
         passed_over = CASE WHEN passed_over IS NOT NULL THEN ARRAY(
             SELECT unnest(passed_over)
             UNION
             SELECT unnest(semsg_internal.differences(p.ours, p.theirs, true))
-            FROM pairs p WHERE p.differences = '{}' AND (p.theirs).file IS NOT NULL) END
+            FROM pairs p WHERE p.differences = '{}' AND (p.theirs).file IS NOT NULL
+            UNION
+            SELECT 'checksum' FROM unlike_checksums) END
     WHERE id = r.id;
 END $$;
 
