@@ -36,13 +36,14 @@ semsg_move_finish(SemsgLeaf from, SemsgLeaf to, SemsgError *error)
 	if (unlinkat(from.parent, from.name, 0) == 0 || errno == ENOENT)
 		return true;
 
-	struct stat old;
-	struct stat new;
+	struct stat source;
+	struct stat target;
 
 	semsg_fail(error, "could not remove its old name: %m");
 
 	/* A server may have removed the old name despite the error, and the last one must stay. */
-	if (look_at(from, &old) && look_at(to, &new) && old.st_ino == new.st_ino &&new.st_nlink > 1)
+	if (look_at(from, &source) && look_at(to, &target) && source.st_ino == target.st_ino &&
+		target.st_nlink > 1)
 		(void) unlinkat(to.parent, to.name, 0);
 	return false;
 }
