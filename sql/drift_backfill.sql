@@ -49,3 +49,15 @@ SELECT advance(:run, 3);
 SELECT semsg.set_listing('many', 'SELECT path AS filename FROM public.files',
                          $$SELECT 1 AS batch_key, text '/many/1' AS filename$$);
 SELECT advance(semsg.backfill(), 2);
+
+-- AddReplica would make a lost file available, so it is sent only if FileNotAvailable follows.
+TRUNCATE semsg_internal.send_queue;
+SELECT semsg.remove_route('other');
+SELECT semsg.set_listing('many', $$
+    SELECT '/many/' || i AS filename, '/lfn/' || i AS lfn, 1 AS size, i = 1 AS available
+    FROM generate_series(1, 2) i$$);
+SELECT advance(semsg.backfill('/many', commands => '{AddReplica}', listing => 'many'), 2);
+SELECT command, filename FROM semsg.outbox;
+TRUNCATE semsg_internal.send_queue;
+SELECT advance(semsg.backfill('/many', commands => '{AddReplica,FileNotAvailable}', listing => 'many'), 2);
+SELECT command, filename FROM semsg.outbox;

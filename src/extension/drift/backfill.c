@@ -24,6 +24,17 @@ typedef struct Batch
 	int64 incomplete;
 } Batch;
 
+/* AddReplica makes a file available, which would be wrong unless FileNotAvailable follows it. */
+static bool
+would_revive(const SemsgListedFile *file, const SemsgFileState *state, uint32 commands)
+{
+	const SemsgArgument *available = &file->parts[SEMSG_PART_AVAILABLE];
+
+	return state->count > 0 && state->entries[0].command == SEMSG_ADD_REPLICA &&
+		   !available->is_null && !DatumGetBool(available->value) &&
+		   !(commands & SEMSG_COMMAND_BIT(SEMSG_FILE_NOT_AVAILABLE));
+}
+
 static void
 add_file(SemsgScan *scan, const SemsgListedFile *file)
 {
@@ -32,6 +43,12 @@ add_file(SemsgScan *scan, const SemsgListedFile *file)
 	SemsgError error;
 
 	semsg_read_file_state(file, batch->commands, &state);
+	if (would_revive(file, &state, batch->commands))
+	{
+		semsg_read_file_state(file, batch->commands & ~SEMSG_COMMAND_BIT(SEMSG_ADD_REPLICA),
+							  &state);
+		state.incomplete = true;
+	}
 	for (int i = 0; i < state.count; i++)
 	{
 		if (!semsg_batcher_add(batch->batcher, &state.entries[i], &error))
