@@ -37,7 +37,7 @@ static const char review_losses[] =
 static const char new_answers[] =
 	"WITH letter AS NOT MATERIALIZED (SELECT id, sender, cause, reason FROM entry"
 	"  INDEXED BY entry_dead WHERE status = 'dead' AND cause <> 'gap'),"
-	"found AS (SELECT sender, route, json_patch('{}', json_object('probe', number,"
+	"found AS (SELECT sender, route, json_patch('{}', json_object('probe', number, 'sender', sender,"
 	"  'has', json((SELECT json_group_object(stream, json(("
 	"    SELECT json_group_array(json_array(first, last)) FROM (SELECT first, last FROM seen s"
 	"      WHERE (s.sender, s.stream) = (o.sender, o.stream) AND s.last >= o.first"
@@ -98,6 +98,10 @@ store_probe(const SemsgInbox *inbox, const char *sender, const SemsgEnvelope *en
 		"sbbiisb", sender, values[SEMSG_PROBE_ROUTE].text, values[SEMSG_PROBE_TOKEN].text,
 		envelope->created, semsg_time_of_day_ms(), why_unfit(inbox, envelope),
 		values[SEMSG_PROBE_DATA].text);
+
+	/* A database that has become another sender is answered only as that one. */
+	semsg_state_run(inbox->state, "DELETE FROM probe WHERE token = ? AND sender <> ?", "bs",
+					values[SEMSG_PROBE_TOKEN].text, sender);
 }
 
 void

@@ -30,7 +30,7 @@ BEGIN
             MESSAGE = format('%s now counts as another sender than it did under %s',
                              t.subject, array_to_string(former, ' and ')),
             DETAIL = 'The messages of the two are not ordered, so an older value can replace a newer one. '
-                     'A sender that has this database as a peer sends its journal again, which is applied twice.',
+                     'A sender that has this database as a peer will report it as diverged.',
             HINT = 'If they are one sender, name both in "issuers" or "keys" at once, and then reconcile.';
     END IF;
 END $$;

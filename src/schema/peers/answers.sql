@@ -43,6 +43,9 @@ BEGIN
         RETURN false;
     END IF;
 
+    -- A database that has become another sender is answered only as that one.
+    DELETE FROM semsg_internal.probe WHERE token = left(new_token, 255) AND sender <> of_sender;
+
     -- Nothing waits for what is not owed, and nothing lacks it once the sender has mended that.
     UPDATE semsg_internal.early_message SET due_at = '-infinity'
     WHERE sender = of_sender AND follows_sequence < (streams -> follows_stream ->> 'from')::bigint
@@ -147,6 +150,7 @@ DECLARE
 BEGIN
     RETURN jsonb_strip_nulls(jsonb_build_object(
         'probe', p.number,
+        'sender', (SELECT subject || ' ' || issuer FROM semsg_internal.sender WHERE id = p.sender),
         'has', semsg_internal.map_to_wire((
             SELECT jsonb_object_agg(id, (semsg_internal.seen_numbers(p.sender, id) - semsg_internal.numbers(
                        1, (p.owed -> id ->> 'from')::bigint - 1))::text)

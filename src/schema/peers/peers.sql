@@ -209,7 +209,8 @@ SELECT p.name, p.dn, p.route,
             WHEN (c.heard_at > statement_timestamp() - 3 * semsg_internal.peer_interval()) IS NOT TRUE
                 THEN 'silent'
             WHEN c.dead_letters > 0 OR c.unfit IS NOT NULL THEN 'refusing'
-            WHEN owed.is_behind OR s.was_unfit OR c.discarded > s.discarded THEN 'behind'
+            WHEN owed.is_behind OR s.was_unfit OR c.discarded > s.discarded OR c.counted_as <> s.counted_as
+                THEN 'behind'
             ELSE 'in sync' END AS state,
        coalesce(owed.entries, 0)::bigint AS backlog,
        greatest(statement_timestamp() - owed.oldest, '0') AS lag,
@@ -237,7 +238,7 @@ RETURN NOT EXISTS (
     LEFT JOIN semsg_internal.peer_receipt c ON c.token = p.token
     WHERE (peers IS NULL OR p.name = ANY (peers))
       AND (s.diverged_at IS NOT NULL OR c.unfit IS NOT NULL OR s.was_unfit OR c.locked > 0
-           OR c.discarded > s.discarded
+           OR c.discarded > s.discarded OR c.counted_as <> s.counted_as
            OR EXISTS (SELECT FROM semsg_internal.peer_debt d
                       WHERE d.peer = p.name AND lower(d.lacking) <= (targets ->> d.stream)::bigint)));
 

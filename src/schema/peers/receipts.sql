@@ -51,7 +51,7 @@ BEGIN
     INSERT INTO semsg_internal.peer_receipt AS old (
         token, issuer, root, serial, heard_at, probe, last_probe, highest_created, has, lost, follows,
         dead_letters, unknown_file, mostly_unknown, last_refusal, unfit, trusted_prefixes,
-        subscribed_prefixes, locked, dry_run, discarded, discarded_created)
+        subscribed_prefixes, locked, dry_run, discarded, discarded_created, counted_as)
     VALUES (of_token, signer_issuer, signer_root, 1, clock_timestamp(), answered, last_probe, created,
             semsg_internal.map_from_wire(data -> 'has'), semsg_internal.map_from_wire(data -> 'lost'),
             (SELECT coalesce(jsonb_object_agg(semsg_internal.id_from_wire(key),
@@ -68,7 +68,7 @@ BEGIN
             (SELECT coalesce(jsonb_object_agg(semsg_internal.id_from_wire(key), value::bigint), '{}')
              FROM jsonb_each_text(data -> 'dry_run')),
             semsg_internal.count_from_wire(data ->> 'discarded'),
-            coalesce((data ->> 'discarded_created')::bigint, 0))
+            coalesce((data ->> 'discarded_created')::bigint, 0), left(data ->> 'sender', 2000))
     ON CONFLICT (token) DO UPDATE
     SET issuer = excluded.issuer, root = excluded.root, serial = old.serial + 1,
         heard_at = excluded.heard_at, probe = excluded.probe,
@@ -79,7 +79,7 @@ BEGIN
         last_refusal = excluded.last_refusal, unfit = excluded.unfit, locked = excluded.locked,
         trusted_prefixes = excluded.trusted_prefixes, subscribed_prefixes = excluded.subscribed_prefixes,
         dry_run = excluded.dry_run, discarded = excluded.discarded,
-        discarded_created = excluded.discarded_created
+        discarded_created = excluded.discarded_created, counted_as = excluded.counted_as
     WHERE excluded.probe > old.last_probe OR excluded.highest_created > old.highest_created;
     RETURN FOUND;
 END $$;
@@ -158,6 +158,17 @@ BEGIN
     END IF;
 END $$;
 
+-- A peer that takes this database for a new sender reports all the earlier messages as lost.  It would
+-- apply them a second time, so it is owed none of them any more.
+CREATE OR REPLACE FUNCTION semsg_internal.note_new_identity(of_peer text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE semsg_internal.peer_stream s SET first = d.last + 1 FROM semsg_internal.peer_debt d
+    WHERE s.peer = of_peer AND (d.peer, d.stream) = (s.peer, s.stream) AND s.first <= d.last;
+    PERFORM semsg_internal.mark_diverged(
+        of_peer, 'it takes this database for a new sender, since its DN, issuer or key has changed');
+END $$;
+
 -- Queues again, within a budget, a stream's messages that a peer has lost.  Returns how many.
 -- "probe" is the number of the probe that the receipt answers.
 CREATE OR REPLACE FUNCTION semsg_internal.resend_lost(
@@ -220,7 +231,7 @@ DECLARE
 BEGIN
     FOR c IN
         SELECT s.peer, r.serial, r.probe, r.has, r.lost, r.follows, r.dry_run, r.unfit, s.was_unfit,
-               r.discarded,
+               r.discarded, r.counted_as, r.counted_as <> s.counted_as AS has_new_identity,
                -- The first receipt's count may be all from before the peer was declared.
                r.discarded > s.discarded
                AND (s.receipt_serial > 0
@@ -250,6 +261,9 @@ BEGIN
         IF c.has_discarded THEN
             PERFORM semsg_internal.mark_diverged(c.peer, 'it has discarded changes that it had not applied');
         END IF;
+        IF c.has_new_identity THEN
+            PERFORM semsg_internal.note_new_identity(c.peer);
+        END IF;
         IF c.lost <> '{}' AND c.unfit IS NULL THEN
             FOR d IN SELECT * FROM semsg_internal.peer_debt WHERE peer = c.peer ORDER BY opened LOOP
                 lost := d.lacking * semsg_internal.ranges_in(c.lost, semsg_internal.stream_id(d.stream));
@@ -262,7 +276,7 @@ BEGIN
         END IF;
         UPDATE semsg_internal.peer_state
         SET receipt_serial = c.serial, was_unfit = c.unfit IS NOT NULL, discarded = c.discarded,
-            resends = c.resends, resends_since = c.resends_since
+            counted_as = c.counted_as, resends = c.resends, resends_since = c.resends_since
         WHERE peer = c.peer;
     END LOOP;
     RETURN total;

@@ -24,6 +24,7 @@ CREATE TABLE semsg_internal.peer_state (
     resends_since timestamptz NOT NULL DEFAULT '-infinity',
     was_unfit boolean NOT NULL DEFAULT false,   -- by that receipt
     discarded bigint NOT NULL DEFAULT 0,        -- likewise
+    counted_as text,                            -- likewise
     diverged_at timestamptz,
     diverged_why text);
 
@@ -72,7 +73,8 @@ CREATE TABLE semsg_internal.peer_receipt (
     locked bigint NOT NULL DEFAULT 0,           -- of the dead letters, those that it will apply by itself
     dry_run jsonb NOT NULL DEFAULT '{}',        -- from a stream's id to its last_dry_run
     discarded bigint NOT NULL DEFAULT 0,        -- these two are its totals of the table "discarded"
-    discarded_created bigint NOT NULL DEFAULT 0);
+    discarded_created bigint NOT NULL DEFAULT 0,
+    counted_as text);           -- the sender that it takes this database for
 
 -- The newest probe of each route on which a sender has declared this database.  Only the applier
 -- writes it.

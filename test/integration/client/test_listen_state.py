@@ -167,7 +167,7 @@ def test_bad_options_and_foreign_files(listener, tmp_path):
 
 
 @pytest.mark.long
-def test_a_listener_is_a_peer_whose_losses_heal(listener, queue_server, make_site, tmp_path):
+def test_a_listener_is_a_peer_whose_losses_heal(listener, queue_server, make_site, ca, tmp_path):
     site = make_site(broker=queue_server)
     back = queue_server.queue()
     key = semsg("keygen", "pool7", tmp_path / "key.pem").stdout.strip()
@@ -180,6 +180,7 @@ def test_a_listener_is_a_peer_whose_losses_heal(listener, queue_server, make_sit
     site.execute("SELECT semsg.notify_deleted('/data/next')")
 
     listener.trust[1] = site.dn
+    listener.trust += ["--trust", "/CN=renamed", *listener.trust[2:]]
     with Background(*listener.arguments("--cert", tmp_path / "key.pem", "--answer-to", back.address,
                                         "--gap-timeout", 1)) as running:
         assert site.value("SELECT semsg.wait_applied('40 seconds')"), running.stderr
@@ -192,6 +193,13 @@ def test_a_listener_is_a_peer_whose_losses_heal(listener, queue_server, make_sit
         listener.manage("--discard", "all")
         site.wait_for("SELECT state, dead_letters, diverged_why FROM semsg.peers",
                       ("diverged", 0, "it has discarded changes that it had not applied"))
+
+        # Under another name, the sender must not have its journal applied again.
+        site.set_identity(ca.issue("/CN=renamed"))
+        site.execute("SELECT semsg.notify_deleted('/data/last')")
+        site.wait_for("SELECT diverged_why ~ 'new sender', backlog FROM semsg.peers", (True, 0))
+        wait_until(lambda: ("/data/last",) in printed(running, "filename"), "the last entry")
+        assert len(printed(running, "filename")) == 3
 
 
 def test_systemd_accepts_the_unit():

@@ -98,3 +98,33 @@ def test_both_sides_move_to_another_ca(network, ca):
     network.assert_heals(site)
     network.wait_for_state("site1", "in sync")
     assert site.rows("SELECT reason, detail FROM semsg.dead_letters") == []
+
+
+@pytest.mark.parametrize("change", ["subject", "issuer"])
+def test_a_site_that_takes_the_centre_for_a_new_sender_diverges(network, ca, change):
+    """Sending the journal again would swap the two files back."""
+    centre, site = network.centre, network.add_site("site1")
+    centre.execute("""UPDATE files SET mode = 1 WHERE path = '/data/1';
+                      UPDATE files SET path = '/data/spare' WHERE path = '/data/1';
+                      UPDATE files SET path = '/data/1' WHERE path = '/data/2';
+                      UPDATE files SET path = '/data/2' WHERE path = '/data/spare'""")
+    network.assert_heals(site)
+
+    new_ca, dn = (ca, "/CN=renamed") if change == "subject" else (Authority("/CN=New"), centre.dn)
+    for database in centre, site:
+        database.ca_dir = CaDirectory(*{ca, new_ca})
+    site.set_identity()
+    centre.set_identity(new_ca.issue(dn))
+    site.execute("SELECT semsg.trust(%s, %s, '{/data}', issuer => %s)", [dn, COMMANDS, new_ca.dn])
+    centre.wait_for("SELECT state, diverged_why ~ 'new sender' FROM semsg.peers",
+                    [("diverged", True)])
+
+    network.change(3)
+    centre.wait_for("SELECT backlog FROM semsg.peers", 0)
+    network.wait_for_files(site)
+    assert network.resent() == 0
+
+    centre.execute("SELECT semsg.backfill('/data')")
+    network.wait_for_state("site1", "in sync")
+    network.wait_for_files(site)
+    assert site.value("SELECT count(*) FROM semsg_internal.probe") == 1
