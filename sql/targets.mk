@@ -51,6 +51,7 @@ REGRESS_TESTS = \
 	peers_resend \
 	peers_diverge \
 	peers_discard \
+	peers_new_sender \
 	peers_malformed \
 	peers_pair \
 	drift_backfill \

@@ -98,10 +98,6 @@ store_probe(const SemsgInbox *inbox, const char *sender, const SemsgEnvelope *en
 		"sbbiisb", sender, values[SEMSG_PROBE_ROUTE].text, values[SEMSG_PROBE_TOKEN].text,
 		envelope->created, semsg_time_of_day_ms(), why_unfit(inbox, envelope),
 		values[SEMSG_PROBE_DATA].text);
-
-	/* A database that has become another sender is answered only as that one. */
-	semsg_state_run(inbox->state, "DELETE FROM probe WHERE token = ? AND sender <> ?", "bs",
-					values[SEMSG_PROBE_TOKEN].text, sender);
 }
 
 void

@@ -156,7 +156,11 @@ BEGIN
             MESSAGE = format('%s has failed renames or locked entries under more than one of these issuers and keys', dn),
             HINT = 'Retry or discard those dead letters first.';
     END IF;
-    kept := coalesce(blocked[1], ids[1]);
+    -- Otherwise the one that receipts name stays, since a change of it makes this database a diverged peer.
+    kept := coalesce(
+        blocked[1],
+        (SELECT sender FROM semsg_internal.probe WHERE sender = ANY (ids) ORDER BY received_at DESC LIMIT 1),
+        ids[1]);
     FOREACH other IN ARRAY array_remove(ids, kept) LOOP
         CALL semsg_internal.merge_sender(kept, other);
     END LOOP;

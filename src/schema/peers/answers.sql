@@ -43,8 +43,11 @@ BEGIN
         RETURN false;
     END IF;
 
-    -- A database that has become another sender is answered only as that one.
-    DELETE FROM semsg_internal.probe WHERE token = left(new_token, 255) AND sender <> of_sender;
+    -- A DN that has become another sender is answered only as that one.  Tokens are no secret, so
+    -- the probes of other DNs stay.
+    DELETE FROM semsg_internal.probe p USING semsg_internal.sender former, semsg_internal.sender present
+    WHERE p.token = left(new_token, 255) AND (former.id, present.id) = (p.sender, of_sender)
+      AND former.subject = present.subject AND former.id <> present.id;
 
     -- Nothing waits for what is not owed, and nothing lacks it once the sender has mended that.
     UPDATE semsg_internal.early_message SET due_at = '-infinity'
@@ -150,7 +153,8 @@ DECLARE
 BEGIN
     RETURN jsonb_strip_nulls(jsonb_build_object(
         'probe', p.number,
-        'sender', (SELECT subject || ' ' || issuer FROM semsg_internal.sender WHERE id = p.sender),
+        'sender', (SELECT subject FROM semsg_internal.sender WHERE id = p.sender),
+        'anchor', (SELECT issuer FROM semsg_internal.sender WHERE id = p.sender),
         'has', semsg_internal.map_to_wire((
             SELECT jsonb_object_agg(id, (semsg_internal.seen_numbers(p.sender, id) - semsg_internal.numbers(
                        1, (p.owed -> id ->> 'from')::bigint - 1))::text)
@@ -237,7 +241,7 @@ BEGIN
         IF is_starting OR data_now IS DISTINCT FROM a.data THEN
             a.created := greatest(extract(epoch FROM clock_timestamp()) * 1000, a.created + 1);
             RETURN QUERY
-            SELECT back, 'receipt ' || (due.probe).token, a.created, (due.probe).every,
+            SELECT back, format('receipt %s %s', a.sender, (due.probe).token), a.created, (due.probe).every,
                    semsg_internal.make_entry('Receipt', (due.probe).token, data_now::text), NULL::bytea
             FROM semsg_internal.routes_back_to(due.sender_dn) back;
         END IF;

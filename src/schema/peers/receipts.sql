@@ -28,8 +28,8 @@ END $$;
 CREATE OR REPLACE FUNCTION semsg_internal.count_from_wire(wire text) RETURNS bigint
 LANGUAGE sql IMMUTABLE RETURN least(greatest(wire::bigint, 0), 1e12::bigint);
 
--- For the applier: stores a verified receipt, unless one as new has been stored.  Returns whether it
--- did.  Raises a data exception if the receipt is malformed.
+-- For the applier: stores a verified receipt, unless one as new has been stored or it is meant for
+-- another DN.  Returns whether it did.  Raises a data exception if the receipt is malformed.
 --
 -- A receipt is newer if its Created is.  The peer's clock may go back, so it is also newer if it
 -- answers a probe that was made after the stored one came.
@@ -43,6 +43,11 @@ DECLARE
         WHERE token = of_token), 0);
     answered bigint := least(coalesce((data ->> 'probe')::bigint, 0), last_probe);
 BEGIN
+    -- Another sender can probe with the same token, as a clone of this database does.
+    IF data ->> 'sender' <> (SELECT max(dn) FROM semsg.identity) THEN
+        RETURN false;
+    END IF;
+
     -- A receipt keeps only one root, so the trust has to keep those of a peer with several issuers.
     PERFORM semsg_internal.pin_anchor(p.dn, signer_issuer, signer_root)
     FROM semsg_internal.peer p JOIN semsg_internal.trusted_anchor a ON a.subject = p.dn
@@ -68,7 +73,8 @@ BEGIN
             (SELECT coalesce(jsonb_object_agg(semsg_internal.id_from_wire(key), value::bigint), '{}')
              FROM jsonb_each_text(data -> 'dry_run')),
             semsg_internal.count_from_wire(data ->> 'discarded'),
-            coalesce((data ->> 'discarded_created')::bigint, 0), left(data ->> 'sender', 2000))
+            coalesce((data ->> 'discarded_created')::bigint, 0),
+            nullif(concat_ws(' ', data ->> 'sender', data ->> 'anchor'), ''))
     ON CONFLICT (token) DO UPDATE
     SET issuer = excluded.issuer, root = excluded.root, serial = old.serial + 1,
         heard_at = excluded.heard_at, probe = excluded.probe,

@@ -101,8 +101,9 @@ def test_both_sides_move_to_another_ca(network, ca):
 
 
 @pytest.mark.parametrize("change", ["subject", "issuer"])
-def test_a_site_that_takes_the_centre_for_a_new_sender_diverges(network, ca, change):
+def test_a_site_that_takes_the_centre_for_a_new_sender_diverges(make_network, ca, change):
     """Sending the journal again would swap the two files back."""
+    network = make_network(encoding="LATIN1")
     centre, site = network.centre, network.add_site("site1")
     centre.execute("""UPDATE files SET mode = 1 WHERE path = '/data/1';
                       UPDATE files SET path = '/data/spare' WHERE path = '/data/1';
@@ -110,7 +111,7 @@ def test_a_site_that_takes_the_centre_for_a_new_sender_diverges(network, ca, cha
                       UPDATE files SET path = '/data/2' WHERE path = '/data/spare'""")
     network.assert_heals(site)
 
-    new_ca, dn = (ca, "/CN=renamed") if change == "subject" else (Authority("/CN=New"), centre.dn)
+    new_ca, dn = (ca, "/CN=Zoë 東") if change == "subject" else (Authority("/CN=New"), centre.dn)
     for database in centre, site:
         database.ca_dir = CaDirectory(*{ca, new_ca})
     site.set_identity()
@@ -127,4 +128,8 @@ def test_a_site_that_takes_the_centre_for_a_new_sender_diverges(network, ca, cha
     centre.execute("SELECT semsg.backfill('/data')")
     network.wait_for_state("site1", "in sync")
     network.wait_for_files(site)
-    assert site.value("SELECT count(*) FROM semsg_internal.probe") == 1
+
+    # The site answers all the probes that it has kept, as it does when it starts.
+    site.execute("UPDATE semsg_internal.answer SET probe_received_at = NULL, data = NULL")
+    network.change(3)
+    network.assert_heals(site)
