@@ -32,6 +32,8 @@ def test_two_databases_sync_confirm_and_reconcile(centre, site):
         for call in ("ping(%s)", "reconcile(%s, '/')"):
             run = one.db.value(f"SELECT semsg.{call}", [f"/CN={other.name}"])
             one.db.wait_for("SELECT state FROM semsg.runs WHERE id = %s", "done", [run])
+        # The other side's reconciler stays until it has heard that the run is over.
+        other.db.wait_for("SELECT count(*) FROM semsg.runs WHERE state = 'running'", 0)
 
     for one, other in ((centre, site), (site, centre)):
         one.db.execute("SELECT semsg.unpair(%s)", [other.name])
