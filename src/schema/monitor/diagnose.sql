@@ -22,6 +22,22 @@ LANGUAGE sql BEGIN ATOMIC
     FROM semsg_internal.endpoint_status WHERE state = 'stalled' AND NOT is_held;
 END;
 
+-- Every durable commit waits for a moment, so a wait counts only if standbys are missing.  The setting
+-- asks for one standby, unless a number stands before its list.
+CREATE OR REPLACE FUNCTION semsg_internal.diagnose_standbys() RETURNS SETOF semsg.problem
+LANGUAGE sql BEGIN ATOMIC
+    SELECT 'error', 'server',
+           format('the workers wait for a synchronous standby: synchronous_standby_names is "%s", '
+                  'and the number that stream is %s', names, streaming),
+           'Start the standby, or change synchronous_standby_names and reload.'
+    FROM current_setting('synchronous_standby_names') names,
+         (SELECT count(*) FROM pg_stat_replication WHERE sync_state IN ('sync', 'quorum')) s (streaming)
+    WHERE streaming < coalesce(substring(names FROM '([0-9]+)[[:space:]]*[(]')::int, 1)
+      AND EXISTS (SELECT FROM pg_stat_activity
+                  WHERE datname = current_database() AND starts_with(backend_type, 'semsg')
+                    AND wait_event = 'SyncRep');
+END;
+
 -- Other checks report the tables' alarms, in more detail.
 CREATE OR REPLACE FUNCTION semsg_internal.diagnose_alarms() RETURNS SETOF semsg.problem
 LANGUAGE sql BEGIN ATOMIC

@@ -47,3 +47,21 @@ def test_neither_a_replay_nor_a_probe_leaves_before_the_standby_has_it(
     site.wait_for("SELECT head_created = (SELECT max(created) FROM semsg_internal.stream_head) "
                   "FROM semsg_internal.route_probe")
     assert_held_back("SELECT semsg.wait_applied('1 s')")
+
+
+@pytest.mark.long
+def test_diagnose_names_a_synchronous_standby_that_the_workers_wait_for(make_server, make_site):
+    server = make_server()
+    site = make_site(server=server)
+    problem = "SELECT count(*) FROM semsg.diagnose() WHERE problem ~ 'synchronous standby'"
+    server.configure({"synchronous_standby_names": "missing"})
+    server.restart()
+    assert site.value(problem) == 0  # there is no worker yet
+
+    site.execute("""SET synchronous_commit = local;
+                    SELECT semsg.add_queue('q'), semsg.add_broker('here', '{local:}'),
+                           semsg.add_route('out', 'here', 'q')""")
+    site.wait_for(problem, 1)
+    server.configure({"synchronous_standby_names": ""})
+    wait_until_up(site)
+    assert site.value(problem) == 0
