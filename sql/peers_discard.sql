@@ -67,3 +67,7 @@ CALL fail_a_change();
 SELECT semsg.discard(reason => 'handler failed');
 CALL whole_round();
 TABLE seen;
+
+-- Removing a diverged peer ends its alarm, so the caller is told.
+RESET client_min_messages;
+SELECT semsg.remove_peer('site');

@@ -57,6 +57,13 @@ BEGIN
     DELETE FROM semsg_internal.peer_receipt r USING semsg_internal.peer p
     WHERE p.name = name AND r.token = p.token;
     PERFORM semsg_internal.lock_sealing();
+    -- A peer that is declared again starts in sync, so this is the last chance to tell.
+    IF EXISTS (SELECT FROM semsg_internal.peer_state s, semsg_internal.peer_backlog(s.peer) owed
+               WHERE s.peer = name AND (s.diverged_at IS NOT NULL OR owed.is_behind)) THEN
+        RAISE WARNING USING
+            MESSAGE = format('peer "%s" may lack changes, and nothing will report that from now on', name),
+            HINT = 'If it stays in use or comes back, call semsg.reconcile() and semsg.repair().';
+    END IF;
     UPDATE semsg_internal.route_probe r SET is_wanted = true
     FROM semsg_internal.peer p WHERE p.name = name AND r.route = p.route;
     DELETE FROM semsg_internal.peer p WHERE p.name = name;

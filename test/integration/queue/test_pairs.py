@@ -41,6 +41,18 @@ def test_two_databases_sync_confirm_and_reconcile(centre, site):
     centre.db.execute(f"DROP ROLE {site.name}")
 
 
+def test_unpair_warns_only_the_side_whose_changes_have_not_arrived(centre, site):
+    centre.admit(site)
+    site.join(centre)
+    sync_both_ways(centre, site)
+    pause(centre.db)
+    site.db.execute("UPDATE files SET owner = 'lost'")
+    assert site.db.value("SELECT semsg.flush()")
+    for one, other, warnings in ((site, centre, 1), (centre, site, 0)):
+        one.db.execute("SELECT semsg.unpair(%s)", [other.name])
+        assert sum("may lack changes" in notice for notice in one.db.notices) == warnings
+
+
 def test_a_repeated_call_writes_nothing_and_drops_no_connection(centre, site):
     def configure(one):
         return centre.admit(site) if one is centre else site.join(centre)
