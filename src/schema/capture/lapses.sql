@@ -33,7 +33,7 @@ COMMENT ON FUNCTION semsg.clear_lapses IS
 CREATE OR REPLACE FUNCTION semsg_internal.diagnose_lapses() RETURNS SETOF semsg.problem
 LANGUAGE sql BEGIN ATOMIC
     SELECT 'warning', 'table ' || table_name, cause,
-           format('Reconcile and repair, or backfill what has changed since %s. Then call '
+           format('Reconcile and repair what has changed since %s. Then call '
                   'semsg.clear_lapses(%L).', date_trunc('second', min(noted_at)), table_name)
     FROM semsg_internal.lapse GROUP BY table_name, cause;
 END;

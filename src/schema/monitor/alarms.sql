@@ -51,7 +51,7 @@ SELECT p.name, p.route, a.cause, a.severity, a.problem, a.remedy
 FROM semsg.peers p, LATERAL (
     SELECT 'diverged', 'error', 'it has diverged: ' || p.diverged_why,
            format('Call semsg.reconcile(%1$L, %2$L) and semsg.repair() with its id, until a run finds '
-                  'nothing. semsg.backfill(%2$L) also ends this state, but leaves the files that only '
+                  'nothing. semsg.backfill(%2$L) also ends this state, but leaves the files and ACLs that only '
                   'the peer has, as after a lost deletion or rename, or a restore of this database.',
                   p.dn, semsg_internal.mending_prefix(p.name))
                || coalesce(' ' || semsg_internal.why_still_diverged(p.name), '')
