@@ -1,7 +1,8 @@
-"""The SQL reference names every public object, and every alert has its runbook."""
+"""The SQL reference names every public object, and every alert has a runbook with valid SQL."""
 
 import re
 
+import psycopg
 import yaml
 
 from harness.installation import CHECKOUT
@@ -46,3 +47,32 @@ def test_every_alert_links_to_a_runbook_that_names_it():
     assert links
     assert {alert: link for alert, link in links.items()
             if f"`{alert}`" not in runbooks.get(link, "")} == {}
+
+
+def statements_in(page):
+    """The statements of a page's sql blocks, with 1 in place of each psql variable."""
+    text = page.read_text()
+    blocks = re.findall(r"^ *```sql\n(.*?)^ *```$", text, re.MULTILINE | re.DOTALL)
+    assert 0 < len(blocks) == text.count("```sql")
+    return [re.sub(r"(?<=[ (]):\w+", "1", statement).strip() for block in blocks
+            for statement in re.split(r"(?:;|\\gset)$", block, flags=re.MULTILINE)
+            if statement.strip()]
+
+
+def test_the_server_accepts_every_statement_of_the_runbooks(make_server, make_site):
+    """A query is only planned, since most calls need a whole deployment to succeed."""
+    site = make_site(server=make_server())  # of its own, because of ALTER SYSTEM
+    site.execute("CREATE TABLE files (path text, online boolean)")
+    errors = {}
+    for statement in statements_in(DOCS / "runbooks.md"):
+        try:
+            if statement.startswith(("SELECT", "UPDATE")):
+                site.execute(f"EXPLAIN {statement}")
+            elif statement.startswith(("ALTER SYSTEM", "VACUUM")):
+                site.execute(statement)
+            else:
+                with site.connection.transaction(force_rollback=True):
+                    site.execute(statement)
+        except psycopg.Error as error:
+            errors[statement] = error.diag.message_primary
+    assert errors == {}
