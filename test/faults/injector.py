@@ -108,7 +108,8 @@ class Injector:
                 "SELECT pg_terminate_backend(pid) FROM (SELECT pid FROM pg_stat_activity"
                 " WHERE backend_type = 'semsg parallel applier' ORDER BY xact_start LIMIT 1) one"))
 
-        wait_until(terminate_one, "a parallel applier", self._patience, self._sites[side].describe)
+        wait_until(terminate_one, "a parallel applier", self._patience,
+                   lambda: "\n".join(site.describe() for site in self._sites))
 
     def freeze_publisher(self, side: int) -> None:
         self._freeze_worker(side, "publisher")

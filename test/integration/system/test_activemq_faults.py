@@ -21,5 +21,5 @@ def test_tables_agree_after_faults(installation, ca, request):
         brokers = [second.start(wait=False), request.getfixturevalue("activemq")]
         with Trial(installation, ca, brokers, lambda name: f"/queue/{name}", PLAN) as trial:
             result = trial.run(seed=int(os.environ.get("SEMSG_SEED", 1)))
-    assert result.violations == {}
+    assert result.violations == {}, str(result.violations)  # pytest would cut the letters short
     assert result.entries >= result.changes >= PLAN.changes
