@@ -92,8 +92,9 @@ def violations_at(site: Site) -> dict[str, list[object]]:
     """What one site's history shows by itself, at any time."""
     return {
         "went back": [*site.rows("SELECT * FROM setbacks")],
-        "dead letters": [*site.rows("SELECT reason, detail, encode(substr(message, 1, 600), 'escape')"
-                                    " FROM semsg.dead_letters")],
+        "dead letters": [*site.rows(
+            "SELECT reason, detail, encode(substr(message, 1, 600), 'escape')"
+            " FROM semsg.dead_letters")],
         # An entry that comes again at once changes nothing, so only the journal shows it.
         "applied twice": [*site.rows(
             "SELECT stream, sequence FROM semsg.journal WHERE direction = 'received' AND number = 1"
