@@ -99,8 +99,11 @@ class Injector:
         """They run only while there is a backlog, which a frozen leader builds up."""
         def terminate_one() -> bool:
             # The leader applies early messages alone, so have any gap probed and closed first.
+            # Further messages would be early too, and a slow leader would never catch up.
             if self._sites[side].value("SELECT EXISTS (SELECT FROM semsg_internal.early_message)"):
-                self._sites[1 - side].execute("SELECT semsg.wait_applied('1 second')")
+                with self._writers.held(1 - side):
+                    self._sites[1 - side].wait_for("SELECT semsg.wait_applied('1 second')",
+                                                   timeout=self._patience)
                 return False
             self._freeze_worker(side, "applier")
             time.sleep(_FREEZES_S[0])
