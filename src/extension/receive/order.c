@@ -4,7 +4,7 @@
  *
  * Brokers deliver at least once, and two brokers may overtake each other.  So a sender numbers the
  * messages of each stream from 1, and a new stream's name says which message of the old one it
- * follows (see common/stream.h).  Every message but a sender's first thus has one predecessor.
+ * follows (see wire/stream_name.h).  Every message but a sender's first thus has one predecessor.
  *
  * semsg_internal.seen_range holds the numbers that have been dealt with, as ranges.  A message is
  * added in the transaction that applies it, so a crash undoes both or neither, and a second copy is

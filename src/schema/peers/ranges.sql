@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION semsg_internal.numbers(first bigint, last bigint) RET
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN first <= last THEN int8multirange(int8range(first, last, '[]')) ELSE '{}' END;
 
--- The id in the name of one of this database's own streams: see common/stream.h.
+-- The id in the name of one of this database's own streams: see wire/stream_name.h.
 CREATE OR REPLACE FUNCTION semsg_internal.stream_id(stream text) RETURNS text
 LANGUAGE sql IMMUTABLE RETURN split_part(stream, '.', 1);
 

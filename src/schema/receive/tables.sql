@@ -52,7 +52,7 @@ CALL semsg_internal.vacuum_often('semsg_internal.seen_range');
 CREATE TABLE semsg_internal.early_message (
     sender int,
     stream text NOT NULL,
-    stream_id text,             -- what seen_range.stream and follows_stream hold: see stream.h
+    stream_id text,             -- what seen_range.stream and follows_stream hold: see stream_name.h
     sequence bigint,
     created bigint NOT NULL,
     subscription text,
